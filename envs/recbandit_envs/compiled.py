@@ -36,6 +36,12 @@ def step(function: Function) -> Function:
     return numba.extending.register_jitable(error_model="numpy", forceinline=True)(function)
 
 
+def vectorised_step(function: Function) -> Function:
+    """A `step` whose sums may be taken in any order, so that they can be vectorised."""
+    freedoms = {"reassoc", "contract"}
+    return numba.extending.register_jitable(error_model="numpy", fastmath=freedoms)(function)
+
+
 @cache
 def _cache_folder(package: str) -> Path:
     # numba notices an edit to a kernel's own file, but not to the pieces that it imports.

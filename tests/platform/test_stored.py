@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -28,6 +29,16 @@ def test_policies(folder):
         trained = recbandit.load_policy(folder / "sweep/policies" / name)
         best = trained.recommend(trained.environment.user_ids[:1] or None, top=3)
         assert dict(zip(best.arm, best.score, strict=True)) == pytest.approx(scores, abs=1e-5)
+
+
+def test_policies_go_on_learning_from_all_that_they_stored(folder):
+    for place in (folder / "sweep/policies").iterdir():
+        trained = recbandit.load_policy(place)
+        policy, env = trained.policy, trained.environment
+        with np.load(next(place.glob("arrays-*.npz"))) as stored:
+            np.testing.assert_equal(policy.snapshot(), dict(stored))
+        context = env.contexts[0] if env.is_contextual else np.zeros(0)
+        policy.update(context, policy.select(context, env.open_arms[-1]), policy.problem.high)
 
 
 def test_a_sweep(folder):

@@ -1,5 +1,7 @@
 """The linear policies, against direct solves."""
 
+import copy
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -47,10 +49,17 @@ def trained(name, model, count, collinear=False):
     return policy, contexts[0], 3 + probe @ weights, (4 + errors) / (4 + count) * root.T @ root
 
 
+compiled = functools.cache(kernel)
+
+
 def scored(policy, context, draws):
-    score, scores = kernel(policy.steps.score), np.empty((draws, ARMS))
-    for row in scores:
-        score(policy._state, policy.encode(context), np.ones(ARMS, bool), policy.rng, row)
+    """Whole scores. An arm that is the only one open gets its own, and never a bound on it."""
+    score, scores = compiled(policy.steps.score), np.empty((draws, policy.problem.arms))
+    for arm, alone in enumerate(np.eye(policy.problem.arms, dtype=bool)):
+        rng, found = copy.deepcopy(policy.rng), np.empty(len(alone))
+        for row in scores:
+            score(policy._state, context, alone, rng, found)
+            row[arm] = found[arm]
     return scores
 
 
@@ -74,6 +83,19 @@ def test_thompson_draws_have_the_posteriors_mean_and_covariance(model):
 
 
 @pytest.mark.parametrize("name", ["linucb", "lints"])
+@pytest.mark.parametrize("steps", [30, 3000])
+def test_skipping_arms_that_cannot_win_changes_no_choice(films, name, steps):
+    learnt = recbandit.run(films, name, steps=steps, seeds=1).trained.policy
+    restored = make_policy(name, {}).begin(learnt.problem, 0)
+    restored.restore(learnt.snapshot())
+    masks = np.random.default_rng(0).random((20, learnt.problem.arms)) < 0.7
+    for policy in (learnt, restored):
+        for context, open_arms in zip(films.contexts, masks, strict=False):
+            (whole,) = scored(policy, context, 1)
+            assert whole[policy.select(context, open_arms)] == whole[open_arms].max()
+
+
+@pytest.mark.parametrize("name", ["linucb", "lints"])
 @pytest.mark.parametrize("model", ["per-arm", "shared"])
 def test_they_learn_to_personalise(films, name, model):
     result = recbandit.run(films, name, steps=10_000, seeds=2, model=model)
@@ -88,3 +110,5 @@ def test_settings_that_cannot_work_are_refused(films):
         make_policy("lints", {}).begin(vast)
     with pytest.raises(InputError, match="a context has 18 values"):
         make_policy("lints", {}).begin(Problem.of(films, 10)).select(np.zeros(3))
+    with pytest.raises(InputError, match="not finite"):
+        make_policy("lints", {}).begin(Problem.of(films, 10)).update(np.full(18, np.nan), 0, 3)

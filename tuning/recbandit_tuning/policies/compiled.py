@@ -18,12 +18,11 @@ from recbandit_tuning.policies.policy import Policy
 from recbandit_tuning.policies.problem import Problem
 
 Rng = np.random.Generator
-MAX_STATE_BYTES = 4 * 2**30
 
 
 class Steps(NamedTuple):
     score: Callable[[Any, Floats, Mask, Rng, Floats], None]
-    """(state, context, open arms, rng, scores): fills in a score for each open arm."""
+    """(state, context, open arms, rng, scores): scores the open arms. The highest is chosen."""
     learn: Callable[[Any, Floats, int, float, Rng], None]
     """(state, context, arm, reward, rng): changes the state in place."""
 
@@ -35,79 +34,71 @@ class CompiledPolicy(Policy):
     _state: Any
 
     def begin(self, problem: Problem, seed: int | Rng | None = None) -> Self:
-        self._boxed_rng = None
+        self._box = None
         return super().begin(problem, seed)
-
-    def encode(self, contexts: Floats) -> Floats:
-        """Contexts as the steps expect them."""
-        return contexts
 
     def select(self, context: Floats, open_arms: Mask | None = None) -> int:
         mask = np.ones(self.problem.arms, bool) if open_arms is None else self._mask(open_arms)
-        return self._kernels.select(self._state, self._checked(context), mask, self._rng)
+        return self._kernels.select(self._boxed(), self._shaped(context), mask)
 
     def update(self, context: Floats, arm: int, reward: float) -> None:
         if not (0 <= arm < self.problem.arms and -np.inf < reward < np.inf):
             raise InputError(f"cannot learn from arm {arm} with reward {reward}")
-        features = self._checked(context)
-        self._kernels.update(self._state, features, int(arm), float(reward), self._rng)
+        self._kernels.update(self._boxed(), self._shaped(context), int(arm), float(reward))
 
     def select_batch(self, contexts: Floats, open_arms: Mask) -> Ints:
-        features = self._checked(contexts, rank=2)
-        return self._kernels.select_all(self._state, features, self._mask(open_arms), self._rng)
+        features = self._shaped(contexts, rank=2)
+        return self._kernels.select_all(self._boxed(), features, self._mask(open_arms))
 
     def update_batch(self, contexts: Floats, arms: Ints, rewards: Floats, open_arms: Mask) -> None:
-        features = self._checked(contexts, rank=2)
+        features = self._shaped(contexts, rank=2)
         arms, rewards = np.array(arms, np.int64), np.array(rewards, np.float64)
         known = ((arms >= 0) & (arms < self.problem.arms)).all() and np.isfinite(rewards).all()
         if not (known and len(features) == len(arms) == len(rewards)):
             raise InputError("each context needs the position of an arm, and a finite reward")
-        self._kernels.update_all(self._state, features, arms, rewards, self._rng)
+        self._kernels.update_all(self._boxed(), features, arms, rewards)
 
     def play(self, visits: Visits, open_arms: Mask, cycle: int) -> tuple[Ints, Floats]:
         """Choose for each visit, and learn after every `cycle` of them."""
-        features = self.encode(visits.contexts)
-        return self._kernels.play(self._state, features, visits, open_arms, cycle, self._rng)
+        return self._kernels.play(self._boxed(), visits, open_arms, cycle)
 
     def warm_up(self, problem: Problem, visit: Visits, open_arms: Mask) -> None:
         self.begin(problem, 0).play(visit, open_arms, 1)
         self.next_period()
 
     def snapshot(self) -> dict[str, Array]:
-        own = {f"state.{name}": array.copy() for name, array in self._arrays().items()}
+        own = {f"state.{name}": array.copy() for name, array in self.saved_arrays().items()}
         return super().snapshot() | own
 
     def restore(self, snapshot: dict[str, Array]) -> None:
         others = dict(snapshot)
-        for name, array in self._arrays().items():
+        for name, array in self.saved_arrays().items():
             array[...] = others.pop(f"state.{name}")
         super().restore(others)
 
     def seconds_per_step(self, problem: Problem) -> float:
         return 1e-7 + 1e-8 * problem.arms
 
+    def saved_arrays(self) -> dict[str, Array]:
+        """The parts of the state that a snapshot holds, as views."""
+        return {k: v for k, v in self._state._asdict().items() if isinstance(v, np.ndarray)}
+
     @property
     def _kernels(self) -> "_Kernels":
         return _compile(self.steps)
 
-    @property
-    def _rng(self) -> Any:
-        # Handing numba a Generator takes 13 microseconds, and a typed list that holds one, 1.
-        if self._boxed_rng is None:
-            self._boxed_rng = _box(self.rng)
-        return self._boxed_rng
+    def _boxed(self) -> Any:
+        # Handing numba a Generator and a state takes 20 microseconds, and a list of them, 1.
+        if self._box is None:
+            self._box = self._kernels.box(self._state, self.rng)
+        return self._box
 
-    def _arrays(self) -> dict[str, Array]:
-        return {k: v for k, v in self._state._asdict().items() if isinstance(v, np.ndarray)}
-
-    def _checked(self, contexts: Floats, rank: int = 1) -> Floats:
+    def _shaped(self, contexts: Floats, rank: int = 1) -> Floats:
         """Compiled code does not check bounds, so what comes from Python is checked here."""
         values = np.array(contexts, np.float64, order="C")
         if values.ndim != rank or values.shape[-1] != self.problem.features:
             raise InputError(f"a context has {self.problem.features} values, not {values.shape}")
-        if values.size and not np.isfinite(values).all():
-            raise InputError("a context has a value that is not finite")
-        return self.encode(values)
+        return values
 
     def _mask(self, open_arms: Mask) -> Mask:
         mask = np.array(open_arms, bool)
@@ -141,7 +132,15 @@ def best_open_arm(scores: Floats, open_arms: Mask, rng: Rng) -> int:
     return best
 
 
+@step
+def _require_finite(contexts: Floats) -> None:
+    for value in contexts.flat:
+        if not np.isfinite(value):
+            raise InputError("a context has a value that is not finite")
+
+
 class _Kernels(NamedTuple):
+    box: Any
     select: Any
     update: Any
     select_all: Any
@@ -153,31 +152,38 @@ class _Kernels(NamedTuple):
 def _compile(steps: Steps) -> _Kernels:
     score, learn = steps
 
-    def select(state: Any, context: Floats, open_arms: Mask, rngs: Any) -> int:
-        scores = np.empty(len(open_arms))
-        score(state, context, open_arms, rngs[0], scores)
-        return best_open_arm(scores, open_arms, rngs[0])
+    def box(state: Any, rng: Rng) -> Any:
+        return List([(state, rng)])
 
-    def update(state: Any, context: Floats, arm: int, reward: float, rngs: Any) -> None:
-        learn(state, context, arm, reward, rngs[0])
+    def select(box: Any, context: Floats, open_arms: Mask) -> int:
+        _require_finite(context)
+        (state, rng), scores = box[0], np.empty(len(open_arms))
+        score(state, context, open_arms, rng, scores)
+        return best_open_arm(scores, open_arms, rng)
 
-    def select_all(state: Any, contexts: Floats, open_arms: Mask, rngs: Any) -> Ints:
-        rng, scores, arms = rngs[0], np.empty(len(open_arms)), np.empty(len(contexts), np.int64)
+    def update(box: Any, context: Floats, arm: int, reward: float) -> None:
+        _require_finite(context)
+        state, rng = box[0]
+        learn(state, context, arm, reward, rng)
+
+    def select_all(box: Any, contexts: Floats, open_arms: Mask) -> Ints:
+        _require_finite(contexts)
+        state, rng = box[0]
+        scores, arms = np.empty(len(open_arms)), np.empty(len(contexts), np.int64)
         for t in range(len(contexts)):
             score(state, contexts[t], open_arms, rng, scores)
             arms[t] = best_open_arm(scores, open_arms, rng)
         return arms
 
-    def update_all(state: Any, contexts: Floats, arms: Ints, rewards: Floats, rngs: Any) -> None:
-        rng = rngs[0]
+    def update_all(box: Any, contexts: Floats, arms: Ints, rewards: Floats) -> None:
+        _require_finite(contexts)
+        state, rng = box[0]
         for t in range(len(contexts)):
             learn(state, contexts[t], arms[t], rewards[t], rng)
 
-    def play(
-        state: Any, contexts: Floats, visits: Visits, open_arms: Mask, cycle: int, rngs: Any
-    ) -> tuple[Ints, Floats]:
-        _, rows, grades, _, luck, cumulative, levels = visits
-        rng, scores = rngs[0], np.empty(len(open_arms))
+    def play(box: Any, visits: Visits, open_arms: Mask, cycle: int) -> tuple[Ints, Floats]:
+        contexts, rows, grades, _, luck, cumulative, levels = visits
+        (state, rng), scores = box[0], np.empty(len(open_arms))
         arms, rewards = np.empty(len(contexts), np.int64), np.empty(len(contexts))
         for first in range(0, len(contexts), cycle):
             for t in range(first, first + cycle):
@@ -188,15 +194,10 @@ def _compile(steps: Steps) -> _Kernels:
                 learn(state, contexts[t], arms[t], rewards[t], rng)
         return arms, rewards
 
-    functions: list[Any] = [select, update, select_all, update_all, play]
+    functions: list[Any] = [box, select, update, select_all, update_all, play]
     for function in functions:
         # numba names cache files after the function. Processes that compiled two policies under
         # one name at the same moment could each load the other's code.
         owners = (f"{part.__module__.rpartition('.')[2]}.{part.__name__}" for part in steps)
         function.__qualname__ = ".".join([*owners, function.__name__])
     return _Kernels(*map(kernel, functions))
-
-
-@kernel
-def _box(rng: Rng) -> Any:
-    return List([rng])

@@ -2,23 +2,43 @@
 
 The posterior covariance is kept as a triangular root S, with covariance S S' times the noise's
 variance. Unlike an inverse that is updated in place, it cannot lose positive definiteness.
-Column j of S is packed at j (j + 1) / 2, and models lie along the last axis, which vectorises.
+Each model has a row of `roots`, in which column j of S starts at j (j + 1) / 2.
 """
 
 import numpy as np
 
 from recbandit_envs.arrays import Floats
-from recbandit_envs.compiled import step
+from recbandit_envs.compiled import step, vectorised_step
 
 
 def prior_roots(precisions: Floats, models: int) -> Floats:
     size = len(precisions)
-    roots = np.zeros((size * (size + 1) // 2, models))
-    roots[np.cumsum(np.arange(1, size + 1)) - 1] = precisions[:, None] ** -0.5
+    roots = np.zeros((models, size * (size + 1) // 2))
+    roots[:, np.cumsum(np.arange(1, size + 1)) - 1] = precisions**-0.5
     return roots
 
 
+@vectorised_step
+def deviation(roots: Floats, model: int, x: Floats) -> float:
+    """The posterior deviation of x . w, in units of the noise's."""
+    variance, column = 0.0, 0
+    for j in range(len(x)):
+        variance += _project(roots, model, column, j, x) ** 2
+        column += j + 1
+    return np.sqrt(variance)
+
+
 @step
+def first_deviation(roots: Floats, model: int, size: int) -> float:
+    """The same for the first weight alone, at far less cost."""
+    variance, column = 0.0, 0
+    for j in range(size):
+        variance += roots[model, column] ** 2
+        column += j + 1
+    return np.sqrt(variance)
+
+
+@vectorised_step
 def regress(
     weights: Floats, roots: Floats, model: int, x: Floats, y: float, variance: float, gain: Floats
 ) -> float:
@@ -29,18 +49,25 @@ def regress(
     error, column = y, 0
     for j in range(len(x)):
         error -= weights[j, model] * x[j]
-        projection = 0.0
-        for i in range(j + 1):
-            projection += roots[column + i, model] * x[i]
+        projection = _project(roots, model, column, j, x)
         before, variance = variance, variance + projection**2
         shrink = np.sqrt(before / variance)
         turn = projection * shrink / before
         gain[j] = 0.0
         for i in range(j + 1):
-            entry = roots[column + i, model]
-            roots[column + i, model] = shrink * entry - turn * gain[i]
+            entry = roots[model, np.uint64(column + i)]
+            roots[model, np.uint64(column + i)] = shrink * entry - turn * gain[i]
             gain[i] += entry * projection
         column += j + 1
     for j in range(len(x)):
         weights[j, model] += gain[j] * (error / variance)
     return error**2 / variance
+
+
+@vectorised_step
+def _project(roots: Floats, model: int, column: int, j: int, x: Floats) -> float:
+    total = 0.0
+    for i in range(j + 1):
+        # An unsigned index needs no check for wrapping, which would stop this from vectorising.
+        total += roots[model, np.uint64(column + i)] * x[i]
+    return total
