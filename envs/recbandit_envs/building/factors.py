@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from recbandit_envs.arrays import Array, Floats, Ints
 from recbandit_envs.building.sample import Events
-from recbandit_envs.compiled import kernel
+from recbandit_envs.compiled import kernel, vectorised_step
 
 RANK = 24
 SWEEPS = 6
@@ -74,37 +74,57 @@ def fit_factors(events: Events, item_count: int, start: Factors | None = None) -
 
 def _regress(ratings: Any, others: Floats) -> Floats:
     """One side's factors and, last, its bias, by ridge regression on the other side's."""
-    ridge = np.diag([FACTOR_RIDGE] * RANK + [BIAS_RIDGE])
+    solved = np.empty((len(ratings.indptr) - 1, RANK + 1))
 
-    def solve(first: int) -> Array:
-        offsets = ratings.indptr[first : first + 513]
-        moments = np.zeros((len(offsets) - 1, RANK + 2, RANK + 2))
-        _second_moments(offsets, ratings.indices, ratings.data, others, moments)
-        return np.linalg.solve(moments[:, :-1, :-1] + ridge, moments[:, :-1, -1:])[..., 0]
+    def solve(first: int) -> None:
+        offsets, rows = ratings.indptr[first : first + 513], solved[first : first + 512]
+        _regress_rows(offsets, ratings.indices, ratings.data, others, rows)
 
     # The products are too small for BLAS's own threads to help.
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        solved: list[Floats] = list(pool.map(solve, range(0, len(ratings.indptr) - 1, 512)))
-    return np.concatenate(solved)
+        list(pool.map(solve, range(0, len(solved), 512)))
+    return solved
 
 
 @kernel
-def _second_moments(
-    offsets: Ints, columns: Ints, values: Array, others: Floats, moments: Floats
+def _regress_rows(
+    offsets: Ints, columns: Ints, values: Array, others: Floats, solved: Floats
 ) -> None:
-    """For each row, the sums of products of (the other's factors, 1, rating - the other's bias)."""
-    design, product = np.empty((512, RANK + 2)), np.empty((RANK + 2, RANK + 2))
-    for row in range(len(moments)):
+    # A line of the design is (the other's factors, 1, rating - the other's bias).
+    design = np.ones((512, RANK + 2))
+    moments, product = np.empty((RANK + 2, RANK + 2)), np.empty((RANK + 2, RANK + 2))
+    for row in range(len(solved)):
+        moments[:] = 0.0
+        for k in range(RANK + 1):
+            moments[k, k] = FACTOR_RIDGE if k < RANK else BIAS_RIDGE
         # A slab at a time, which stays in the cache however many ratings an item has.
         for start in range(offsets[row], offsets[row + 1], len(design)):
             count = min(len(design), offsets[row + 1] - start)
             for entry in range(count):
-                other, line = others[columns[start + entry]], design[entry]
+                other = np.uint64(columns[start + entry])
                 for k in range(RANK):
-                    line[k] = other[k]
-                line[RANK] = 1.0
-                line[RANK + 1] = values[start + entry] - other[RANK]
+                    design[entry, k] = others[other, k]
+                design[entry, RANK + 1] = values[start + entry] - others[other, RANK]
             np.dot(design[:count].T, design[:count], product)
-            for i in range(RANK + 2):
-                for j in range(RANK + 2):
-                    moments[row, i, j] += product[i, j]
+            moments += product
+        _solve(moments, solved[row])
+
+
+@vectorised_step
+def _solve(moments: Floats, solution: Floats) -> None:
+    """Solve the normal equations by Cholesky's method. At this size, calling LAPACK costs more.
+
+    The last row of `moments` is the right-hand side, so factoring also substitutes forwards.
+    """
+    size = len(solution)
+    for j in range(size):
+        for i in range(j, size + 1):
+            rest = moments[i, j]
+            for k in range(j):
+                rest -= moments[i, k] * moments[j, k]
+            moments[i, j] = np.sqrt(rest) if i == j else rest / moments[j, j]
+    for j in range(size - 1, -1, -1):
+        rest = moments[size, j]
+        for k in range(j + 1, size):
+            rest -= moments[k, j] * solution[k]
+        solution[j] = rest / moments[j, j]

@@ -56,7 +56,9 @@ class Totals:
 
     def merge(self, other: Self) -> None:
         rows = self._rows_of(list(other.rows))
-        self._cells[rows] += other._cells[: len(rows)]
+        for start in range(0, len(rows), 1024):  # All at once would copy all of them.
+            block = rows[start : start + 1024]
+            self._cells[block] += other._cells[start : start + len(block)]
 
     def _rows_of(self, keys: Sequence[object]) -> Ints:
         known = self.rows
