@@ -39,13 +39,8 @@ def by_period(means, low=0.0, high=1.0):
 def cli(*arguments, status=0, **options):
     done = subprocess.run([*CLI, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == status, done.stdout + done.stderr
-    assert status == 1 or not has_traceback(done.stderr), done.stderr
+    assert status == 1 or "Traceback" not in done.stderr, done.stderr
     return done
-
-
-def has_traceback(log):
-    """Of our own process. Ray prefixes a worker's lines, and may print one as it stops a worker."""
-    return any(line.startswith("Traceback") for line in log.splitlines())
 
 
 def modules_loaded_by(*arguments):

@@ -5,7 +5,7 @@ periods lasts `horizon` steps, and its observation is the period, one-hot.
 """
 
 from bisect import bisect_right
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -51,6 +51,11 @@ class Episodes:
         self.time = 0
         self._next_visit()
 
+    def begun(self) -> Self:
+        if self.traffic is None:
+            raise gymnasium.error.ResetNeeded("call reset() before step()")
+        return self
+
     def advance(self) -> bool:
         """Move on a step, and say whether that ended the episode."""
         self.time += 1
@@ -93,9 +98,7 @@ class BanditEnv(gymnasium.Env[Array, Any]):
         return self._observe()
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
-        episodes = self.episodes
-        if episodes.traffic is None:
-            raise gymnasium.error.ResetNeeded("call reset() before step()")
+        episodes = self.episodes.begun()
         visits, at = episodes.visits, episodes.at
         if not 0 <= action < visits.grades.shape[1]:
             raise InputError(f"action {action} is not in {self.action_space}")
@@ -144,9 +147,7 @@ class BanditVectorEnv(VectorEnv[Array, Array, Array]):
         return self._observe()
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Info]:
-        episodes, count = self.episodes, self.num_envs
-        if episodes.traffic is None:
-            raise gymnasium.error.ResetNeeded("call reset() before step()")
+        episodes, count = self.episodes.begun(), self.num_envs
         if self._ended:
             episodes.restart(self.np_random, reseeded=False)
             rewards, self._ended = np.zeros(count), False

@@ -19,13 +19,8 @@ from recbandit_envs.storage import Where
 from recbandit_tuning.policies import make_policy, policy_name
 from recbandit_tuning.policies.policy import Policy
 from recbandit_tuning.simulation.measures import Measures
-from recbandit_tuning.simulation.simulator import (
-    DEFAULT_SEEDS,
-    DEFAULT_STEPS,
-    MAX_SEEDS,
-    check_run,
-    simulate,
-)
+from recbandit_tuning.simulation.simulator import check_run, simulate
+from recbandit_tuning.sizes import DEFAULT_SEEDS, DEFAULT_STEPS, MAX_SEEDS
 from recbandit_tuning.sweep.user_code import UserCode
 
 if TYPE_CHECKING:
@@ -79,7 +74,7 @@ def run(
     check_run(built, chosen, on.steps, on.update_every)
     helpers = chosen.helper_cpus
     with nullcontext() if helpers is None else cluster.connection(helpers):
-        outcomes, _ = simulate(built, chosen, on.steps, range(on.seeds), on.update_every)
+        outcomes = simulate(built, chosen, on.steps, range(on.seeds), on.update_every)
     names = {"environment": built.name, "policy": policy_name(chosen)}
     configuration = names | dict(on) | chosen.parameters
     return RunResult.of(outcomes, configuration=configuration, trained=TrainedPolicy(built, chosen))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from recbandit import audience
+from recbandit.audience import Audience, known_users
 from recbandit_envs.arrays import Array
 from recbandit_envs.environment import Environment
 from recbandit_envs.errors import InputError
@@ -71,15 +71,17 @@ class TrainedPolicy:
             raise InputError("give one of user, history and contexts, to say who is asking")
         if top < 1:
             raise InputError("top must be at least 1")
-        if history is not None:
-            return self._top(audience.new_users(env, history, text), top)
-        if contexts is not None:
-            if not env.is_contextual:
-                raise InputError("this environment has no contexts; all users get the same arms")
-            return self._top(audience.given_contexts(env, contexts, text), top)
-        return self._top(audience.known_users(env, "anyone" if user is None else user), top)
+        if history is None and contexts is None:
+            return self._top(known_users(env, "anyone" if user is None else user), top)
+        from recbandit import newcomers  # The readers take a while to import.
 
-    def _top(self, people: audience.Audience, top: int) -> Iterator[Recommendation]:
+        if history is not None:
+            return self._top(newcomers.from_histories(env, history, text), top)
+        if not env.is_contextual:
+            raise InputError("this environment has no contexts; all users get the same arms")
+        return self._top(newcomers.from_contexts(env, contexts, text), top)
+
+    def _top(self, people: Audience, top: int) -> Iterator[Recommendation]:
         env = self.environment
         size = max(1, 2**20 // len(env.arm_ids))
         for start in range(0, len(people.ids), size):

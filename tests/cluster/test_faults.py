@@ -19,7 +19,6 @@ from support import (
     cli,
     end,
     free_port,
-    has_traceback,
     mlflow_server,
     numbers,
     serving,
@@ -70,7 +69,7 @@ def test_each_signal_then_the_same_command(project, signals, mlflow_url, monkeyp
             process.send_signal(number)
             assert process.wait(30) == (-number if number == signal.SIGKILL else 130)
             wait_for(lambda family=family: not any(map(is_alive, family)), 45)
-        assert not has_traceback(Path("out.log").read_text())
+        assert "Traceback" not in Path("out.log").read_text()
         _, (parent,), _ = tracked("killed", mlflow_url)
         assert parent.info.status == ("RUNNING" if number == signal.SIGKILL else "KILLED")
     kept = {file: file.stat().st_mtime_ns for file in Path("out/trials").rglob("*.npz")}
@@ -141,7 +140,7 @@ def test_a_full_disk_gives_a_message_and_the_sweep_resumes(project, signals):
     done = subprocess.run([*isolated, "sh", "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "2"
     assert re.search("^error: .*No space left on device", done.stderr, re.MULTILINE)
-    assert not has_traceback(done.stderr)
+    assert "Traceback" not in done.stderr
     assert list(Path("out/trials").rglob("*.npz"))
     cli("sweep", project / "spec.yaml", "--set", "name=full", "--out", "out")
     assert_whole(project, "full")

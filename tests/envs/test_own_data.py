@@ -199,6 +199,17 @@ def test_labels_as_typed_are_one_and_unclear_rows_are_refused():
     assert labels("x;label\n3.910;a\n950;b\n", decimal=",").contexts[0] == 3910
 
 
+def test_every_shard_of_features_and_labels_is_read():
+    users = {"users-1.csv": "id,x,y\na,1,2\n", "users-2.csv": "Y,X,id\n4,3,b\n"}
+    items = {"items-1.csv": "id,x,y\np,1,0\n", "items-2.csv": "id,x,y\nq,0,1\n"}
+    env = recbandit.build(write(users | items, "f"), format="features")
+    assert (env.contexts.tolist(), env.arm_ids) == ([[1, 2], [3, 4]], ["p", "q"])
+    shards = {"labels-1.csv": "x,label\n1,a\n2,b\n", "labels-2.csv": "x,label\n3,c\n"}
+    assert recbandit.build(write(shards, "l"), format="labels").arm_ids == ["a", "b", "c"]
+    with pytest.raises(InputError, match=r"'x' is in the first shard but not in .*labels-3"):
+        recbandit.build(write({"labels-3.csv": "z,label\n3,c\n"}, "l"), format="labels")
+
+
 def test_labels_pay_for_the_right_one_and_can_be_learnt():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.normal(1000, 1, 500), "y": rng.normal(0, 1e-3, 500)})

@@ -25,7 +25,7 @@ cell = st.text(st.sampled_from('ab07 ,;|\t"\n\\é'), min_size=1, max_size=6).map
 
 def read(content):
     write({"t.csv": content})
-    return list(records(tables.read(File(Location.of("t.csv")), WANTED), "a", "b"))
+    return list(records(tables.read([File(Location.of("t.csv"))], WANTED), "a", "b"))
 
 
 @given(

@@ -88,7 +88,7 @@ def test_the_summary_has_the_numbers_of_a_run_in_process(result, genres):
 
 def test_the_conclusion_rests_on_fresh_seeds(result, genres):
     fresh = range(FIRST_FRESH_SEED, FIRST_FRESH_SEED + 4)
-    outcomes, _ = simulate(genres, make_policy("adaptive-its", {}), 2100, fresh)
+    outcomes = simulate(genres, make_policy("adaptive-its", {}), 2100, fresh)
     (row,) = result.summary.query("policy == 'adaptive-its'").itertuples()
     assert row.fresh_regret == pytest.approx(outcomes.regret.mean())
     assert row.fresh_regret != row.regret
@@ -148,7 +148,7 @@ def test_a_users_policy_is_saved_too(result, films):
     assert best["arm"] == films.arm_ids[arm]
 
 
-def test_renamed_items_reach_the_winner_without_a_new_trial(ray_cluster, ratings):
+def test_new_names_reach_the_winner_and_mlflow_without_a_new_trial(ray_cluster, ratings):
     movies = Path(shutil.copytree(ratings, "data"), "movies.csv")
     policy = {"name": "epsilon-greedy", "epsilon": np.linspace(0.1, 0.2, 2)}
     spec = {
@@ -160,8 +160,10 @@ def test_renamed_items_reach_the_winner_without_a_new_trial(ray_cluster, ratings
     recbandit.sweep(spec, "out")
     before = chunks("out")
     movies.write_text(movies.read_text().replace("Synthetic film", "Renamed"))
+    policy["label"] = "relabelled"
     recbandit.sweep(spec, "out")
     assert chunks("out") == before
+    assert [run.data.params["label"] for run in tracked("renamed")[2]] == ["relabelled"] * 2
     assert recbandit.load_policy("out").recommend(1).title.str.startswith("Renamed").all()
 
 

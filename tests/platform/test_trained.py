@@ -7,6 +7,7 @@ import pytest
 
 import recbandit
 from recbandit import InputError
+from recbandit.newcomers import kind_of
 from support import cli, write
 
 
@@ -40,6 +41,20 @@ def test_a_history_gives_that_users_scores_without_what_they_rated(trained, rati
     own = history.query("userId == 3").drop_duplicates("movieId")
     as_dictionary = trained.recommend(history=dict(zip(own.movieId, own.rating, strict=True)))
     assert as_dictionary.arm.tolist() == trained.recommend(history=own).arm.tolist()
+
+
+@pytest.mark.parametrize(
+    ("header", "kind"),
+    [
+        (["User ID"], "user"),
+        (["id"], "user"),
+        (["movieId"], "history"),
+        (["item", "stars"], "history"),
+    ],
+)
+def test_a_models_input_is_known_by_its_columns(films, header, kind):
+    assert kind_of(films, header) == kind
+    assert kind_of(films, [*header, *map(str.upper, films.feature_names)]) == "contexts"
 
 
 def test_a_loaded_bandit_goes_on_learning_or_starts_afresh(trained, films):

@@ -52,12 +52,14 @@ class FromPython(recbandit.Policy):
 
 def regrets(env, name, steps, seeds, update_every=1):
     policy = make_policy(name, {}) if isinstance(name, str) else name
-    return simulate(env, policy, steps, seeds, update_every)[0].total_regret
+    return simulate(env, policy, steps, seeds, update_every).total_regret
 
 
 def test_regret_is_exact_when_the_best_arm_swaps():
     env = by_period([[0.9, 0.2, np.nan], [0.1, 0.6, 0.3]])
-    outcomes, pulls = simulate(env, make_policy("thompson", {}), 1001, [0])
+    endings = []
+    outcomes = simulate(env, make_policy("thompson", {}), 1001, [0, 1], first_ended=endings.append)
+    (pulls,) = endings
     assert pulls.sum(axis=1).tolist() == [500, 501]
     assert outcomes.regret[0] == pytest.approx((pulls * [[0, 0.7, 0], [0.5, 0, 0.3]]).sum())
     assert (np.diff(outcomes.total_regret) >= 0).all()

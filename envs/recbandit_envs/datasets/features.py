@@ -30,15 +30,15 @@ class Features(Recipe, Dialect):
 
     def inputs(self, source: Source) -> Inputs:
         return {
-            "users": files.main_tables(source, None, "users")[:1],
-            "items": files.other_tables(source, self.items, "items")[:1],
+            "users": files.main_tables(source, None, "users"),
+            "items": files.other_tables(source, self.items, "items"),
         }
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
         def read(role: str, ids: tuple[str, ...]) -> columns.Vectors:
             wanted = Wanted({"id": ids}, {"title": columns.TITLE_NAMES}, others=True)
-            blocks = unique_ids(tables.read(inputs[role][0], wanted, self))
-            where = tables.name_of(inputs[role][0])
+            blocks = unique_ids(tables.read(inputs[role], wanted, self))
+            where = tables.name_of(inputs[role][-1])
             return columns.read_vectors(blocks, ("id", "title"), self.decimal, where)
 
         users, feature_names, contexts = read("users", ("id", *columns.USER_NAMES))

@@ -25,12 +25,12 @@ class Labels(Recipe, Dialect):
     id_column: str | None = None
 
     def inputs(self, source: Source) -> Inputs:
-        return {"examples": files.main_tables(source, None, "labels")[:1]}
+        return {"examples": files.main_tables(source, None, "labels")}
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
-        table = inputs["examples"][0]
+        shards = inputs["examples"]
         rows, feature_names, contexts = columns.read_vectors(
-            self._blocks(table), ("id", "label"), self.decimal, tables.name_of(table)
+            self._blocks(shards), ("id", "label"), self.decimal, tables.name_of(shards[-1])
         )
         # Labels that differ only as typed are one label, under its first spelling.
         spellings: dict[str, str] = {}
@@ -57,13 +57,13 @@ class Labels(Recipe, Dialect):
             facts={"arm_ratings": np.bincount(answers).tolist(), "notes": notes},
         )
 
-    def _blocks(self, table: tables.Table) -> Iterator[Rows]:
+    def _blocks(self, shards: list[tables.Table]) -> Iterator[Rows]:
         required = {"label": columns.names(self.label_column, ("label", "class", "target"))}
         if self.id_column:
             required["id"] = [self.id_column]
         wanted = Wanted(
             required, {} if self.id_column else {"id": ["id"]}, True, {"label": "label_column"}
         )
-        for rows in tables.read(table, wanted, self):
+        for rows in tables.read(shards, wanted, self):
             rows.ids("label")
             yield rows

@@ -76,6 +76,6 @@ def _films(file: File) -> Iterator[tuple[str, str, list[str]]]:
             yield item, title + separator + rest, genres.split("|")
     else:
         wanted = Wanted({"id": ["movieId"], "title": ["title"], "genres": ["genres"]})
-        blocks = unique_ids(tables.read(file, wanted))
+        blocks = unique_ids(tables.read([file], wanted))
         for item, title, genres in records(blocks, "id", "title", "genres"):
             yield item, title, [genre.strip() for genre in genres.split("|")]

@@ -28,7 +28,7 @@ class Netflix(RatingsRecipe):
         }
 
     def read(self, inputs: Inputs) -> Dataset:
-        listed = tables.read(inputs["genres"][0], Wanted({"id": ["movieId"], "genres": ["genres"]}))
+        listed = tables.read(inputs["genres"], Wanted({"id": ["movieId"], "genres": ["genres"]}))
         genres = {
             item: names.split("|") for item, names in records(listed, "id", "genres") if names
         }

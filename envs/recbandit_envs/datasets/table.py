@@ -106,7 +106,7 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
                   not inputs["tags"]),
             join=("tags_join_column", (), False),
         )  # fmt: skip
-        blocks = (rows for t in inputs["items"] for rows in tables.read(t, wanted, self))
+        blocks = tables.read(inputs["items"], wanted, self)
         return list(records(unique_ids(blocks), "id", "title", "year", "tags", "join"))
 
     def _listed_tags(self, cells: list[tuple[str, str]]) -> Iterator[tuple[str, str, float]]:
@@ -133,14 +133,13 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
         for item, join in joins:
             items.setdefault(join if self.tags_join_column else item, []).append(item)
         matched = False
-        for table in inputs["tags"]:
-            for rows in tables.read(table, wanted, self):
-                weighted = "weight" in rows.columns
-                weights = rows.numbers("weight", self.decimal).values() if weighted else None
-                for row, (key, tag) in enumerate(records([rows], "id", "tag")):
-                    for item in items.get(key, ()):
-                        matched = True
-                        yield item, tag, 1 if weights is None else weights[row]
+        for rows in tables.read(inputs["tags"], wanted, self):
+            weighted = "weight" in rows.columns
+            weights = rows.numbers("weight", self.decimal).values() if weighted else None
+            for row, (key, tag) in enumerate(records([rows], "id", "tag")):
+                for item in items.get(key, ()):
+                    matched = True
+                    yield item, tag, 1 if weights is None else weights[row]
         if not matched:
             advice = "the id columns may not match: check tags_id_column and tags_join_column"
             raise InputError(f"no tag belongs to a listed item; {advice}")

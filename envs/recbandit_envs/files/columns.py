@@ -7,6 +7,7 @@ import numpy as np
 from recbandit_envs.arrays import Floats
 from recbandit_envs.errors import InputError
 from recbandit_envs.files.cells import folded
+from recbandit_envs.files.header import align
 from recbandit_envs.files.rows import Rows
 
 Vectors = tuple[list[tuple[str, ...]], list[str], Floats]
@@ -35,13 +36,16 @@ def read_vectors(
 ) -> Vectors:
     """Each row's `labels`, then the names and the values of all the other columns."""
     texts: list[tuple[str, ...]] = []
-    values, features = [], []
-    for rows in blocks:
-        features = [name for name in rows.columns if name not in labels]
-        if not features:
+    features: list[str] = []
+    values = []
+    for rows in filter(len, blocks):
+        if not (found := [name for name in rows.columns if name not in labels]):
             raise InputError(f"{where} has no columns of features")
+        features = features or found
+        if found != features:  # Shards may order their columns differently.
+            found = [found[at] for at in align(found, features, rows.locate(0), "the first shard")]
         texts += records([rows], *labels)
-        values.append(np.column_stack([rows.numbers(name, decimal).values() for name in features]))
+        values.append(np.column_stack([rows.numbers(name, decimal).values() for name in found]))
     if not texts:
         raise InputError(f"{where} has no rows")
     if TOTALS & set(map(folded, texts[-1])) and texts.count(texts[-1]) == 1:

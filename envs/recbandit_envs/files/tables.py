@@ -190,9 +190,10 @@ def split_text(file: File, layout: Layout) -> list[TextPart]:
     return [TextPart(file, unquoted, span) for span in pairwise(sorted({*cuts, size}))]
 
 
-def read(table: Table, wanted: Wanted, dialect: Dialect = USUAL) -> Iterator[Rows]:
-    for part in split(table, wanted, dialect):
-        yield from part
+def read(shards: Sequence[Table], wanted: Wanted, dialect: Dialect = USUAL) -> Iterator[Rows]:
+    for table in shards:
+        for part in split(table, wanted, dialect):
+            yield from part
 
 
 def as_arrow(value: Any) -> Any:

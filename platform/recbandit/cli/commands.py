@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import recbandit
+from recbandit_tuning.sizes import DEFAULT_SEEDS, DEFAULT_STEPS
 
 app = typer.Typer(
     help="Bandit experiments on recommendation data. Start with: recbandit sweep demo",
@@ -120,8 +121,8 @@ def inspect(
 def run(
     folder: Built,
     policy: Annotated[str, _option("A policy's name, or module:Class.", metavar="NAME")],
-    steps: Annotated[int, _option("Steps in a run.")] = 100_000,
-    seeds: Annotated[int, _option("How many runs.")] = 10,
+    steps: Annotated[int, _option("Steps in a run.")] = DEFAULT_STEPS,
+    seeds: Annotated[int, _option("How many runs.")] = DEFAULT_SEEDS,
     update_every: Annotated[int, _option("Steps between deliveries of feedback.")] = 1,
     settings: Settings = None,
     save: Annotated[str | None, _option("Keep the last seed's policy.", metavar="DIR")] = None,

@@ -8,6 +8,7 @@ import re
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +35,12 @@ class Mirror:
     def __init__(self, record: Record) -> None:
         self.record, self.client = record, server.connect()
         # Writing points is most of the time that a sweep of many short trials takes.
-        self.stride = 4 if record.trial_count > 100 else 1
+        self.stride = 10 if record.trial_count > 500 else 4 if record.trial_count > 100 else 1
         self.experiment = self._experiment()
         self.runs = {run.data.tags[KEY]: run for run in self._existing()}
         self.status = {key: run.info.status for key, run in self.runs.items()}
         self.tags = {key: dict(run.data.tags) for key, run in self.runs.items()}
+        self.params = {key: dict(run.data.params) for key, run in self.runs.items()}
         if PARENT not in self.runs:
             self._create(PARENT, record.name, {})
         self.parent = self.runs[PARENT].info.run_id
@@ -52,7 +54,7 @@ class Mirror:
         tags = {CONTENT: digest(self.record.seeds, error)} | (
             {"error": error[:5000]} if error else {}
         )
-        if self.tags.get(trial.key, {}).get(CONTENT) != tags[CONTENT]:
+        if self.tags.get(trial.key, {}).get(CONTENT) != tags[CONTENT] or self._is_renamed(trial):
             self._write(trial, _points(measures, self.stride) if measures else [], tags)
         self._set_status(trial.key, "FAILED" if error else "FINISHED")
 
@@ -80,32 +82,38 @@ class Mirror:
         for key in [key for key, status in self.status.items() if status == "RUNNING"]:
             self._set_status(key, parent_status if key == PARENT else "KILLED")
 
+    def _is_renamed(self, trial: Trial) -> bool:
+        """Whether its run bears names that the spec no longer gives to this configuration."""
+        if not (logged := self.params.get(trial.key)):
+            return False
+        names = (trial.key, logged["label"], logged["environment"])
+        trials = chain([trial], self.record.trials)
+        return all((other.key, other.label, other.environment) != names for other in trials)
+
     def _write(self, trial: Trial, points: Iterable[Point], new_tags: dict[str, str]) -> None:
         key, seeds = trial.key, str(self.record.seeds)
-        if key in self.runs and (CONTENT in self.tags[key] or self.tags[key]["seeds"] != seeds):
+        if key in self.runs and (
+            CONTENT in self.tags[key] or self.tags[key]["seeds"] != seeds or self._is_renamed(trial)
+        ):
             # Neither parameters nor the points of a curve can change, so new results get a new run.
             self.client.delete_run(self.runs.pop(key).info.run_id)
         if key not in self.runs:
             facts = self.record.environments[trial.environment]
-            tags = {"mlflow.parentRunId": self.parent, "seeds": seeds}
+            tags = {"mlflow.parentRunId": self.parent, "seeds": seeds, "policy": trial.policy}
             tags |= {"dataset": facts["name"], "dataset_digest": facts["digest"]}
             self._create(key, f"{trial.title} on {trial.setting}", tags)
         self._set_status(key, "RUNNING")
-        names = ("environment", "policy", "label", "steps", "update_every")
-        values = (
-            {name: getattr(trial, name) for name in names} | {"seeds": seeds} | trial.parameters
-        )
+        params = {} if self.params[key] else _parameters(trial) | {"seeds": seeds}
         info = self.runs[key].info
         self.client.log_batch(
             info.run_id,
             # The same point at the same time is one point, however often it is written.
             metrics=_metrics(points, info.start_time),
-            params=[]
-            if "policy" in self.tags[key]
-            else [Param(_legal(k), str(v)) for k, v in values.items()],
-            tags=[RunTag(*tag) for tag in (new_tags | {"policy": trial.policy}).items()],
+            params=[Param(*param) for param in params.items()],
+            tags=[RunTag(*tag) for tag in new_tags.items()],
         )
-        self.tags[key] |= new_tags | {"policy": trial.policy}
+        self.params[key] |= params
+        self.tags[key] |= new_tags
 
     def _create(self, key: str, name: str, tags: dict[str, str]) -> None:
         versions = {
@@ -115,7 +123,7 @@ class Mirror:
         self.runs[key] = self.client.create_run(
             self.experiment, tags=self.tags[key], run_name=name[:250]
         )
-        self.status[key] = "RUNNING"
+        self.status[key], self.params[key] = "RUNNING", {}
 
     def _set_status(self, key: str, status: str) -> None:
         if self.status[key] != status:
@@ -142,6 +150,12 @@ class Mirror:
             yield from page
             if not (token := page.token):
                 return
+
+
+def _parameters(trial: Trial) -> dict[str, str]:
+    names = ("environment", "policy", "label", "steps", "update_every")
+    values = {name: getattr(trial, name) for name in names} | trial.parameters
+    return {_legal(name): str(value) for name, value in values.items()}
 
 
 def _metrics(points: Iterable[Point], when: int) -> list[Metric]:

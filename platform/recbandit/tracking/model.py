@@ -8,6 +8,7 @@ import mlflow.pyfunc
 import pandas as pd
 from mlflow.entities import LoggedModelOutput, LoggedModelStatus
 
+from recbandit import newcomers
 from recbandit.reporting.outputs import policy_folders
 from recbandit.tracking.mirror import PARENT, Mirror
 from recbandit.trained import TrainedPolicy, load_policy
@@ -26,14 +27,11 @@ class Recommender:
 
     def predict(self, model_input: Any) -> pd.DataFrame:
         """The top ten arms for each user, from contexts, a column of ids, or histories."""
-        trained, features = self.trained, self.trained.environment.feature_names
-        if not isinstance(model_input, pd.DataFrame) or (
-            features and set(features) <= set(model_input)
-        ):
-            return trained.recommend(contexts=model_input)
-        if len(model_input.columns) == 1 and "item" not in model_input:
-            return trained.recommend(model_input.iloc[:, 0])
-        return trained.recommend(history=model_input)
+        env, is_table = self.trained.environment, isinstance(model_input, pd.DataFrame)
+        kind = newcomers.kind_of(env, list(map(str, model_input))) if is_table else "contexts"
+        return self.trained.recommend(
+            **{kind: model_input.iloc[:, 0] if kind == "user" else model_input}
+        )
 
 
 def _load_pyfunc(path: str) -> Recommender:

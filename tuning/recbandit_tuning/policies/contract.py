@@ -35,8 +35,8 @@ def _check(policy: Policy, environment: Environment) -> None:
         return type(policy)(**policy.parameters)
 
     # The simulator itself refuses a choice that is not an open arm.
-    alone, _ = simulate(environment, twin(), STEPS, [1])
-    after_another, _ = simulate(environment, policy, STEPS, [0, 1])
+    alone = simulate(environment, twin(), STEPS, [1])
+    after_another = simulate(environment, policy, STEPS, [0, 1])
     if not np.array_equal(alone.total_regret[0], after_another.total_regret[1]):
         raise ContractError(
             "a seed does not repeat; draw only from self.rng, and set up all state in start()"

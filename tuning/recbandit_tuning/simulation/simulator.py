@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +18,8 @@ from recbandit_tuning.policies.problem import Problem
 from recbandit_tuning.simulation.blocks import Played, SelfPlaying
 from recbandit_tuning.simulation.outcomes import Outcomes, checkpoints
 from recbandit_tuning.simulation.session import Session
+from recbandit_tuning.sizes import MAX_STEPS, MAX_UPDATE_EVERY
 
-DEFAULT_STEPS = 100_000
-DEFAULT_SEEDS = 10
-MAX_STEPS = 10**10
-MAX_SEEDS = 100_000
-MAX_UPDATE_EVERY = 10**7
 _POLICY_STREAM = 2
 """Users and noise are a seed's first two streams, so no policy can disturb them."""
 
@@ -79,18 +75,22 @@ def simulate(
     seeds: Sequence[int],
     update_every: int = 1,
     watch: Callable[[Progress], None] | None = None,
+    first_ended: Callable[[Ints], None] | None = None,
     threads: int = 1,
-) -> tuple[Outcomes, Ints]:
-    """The outcomes, and the last seed's pulls by period and arm. `policy` ends as that seed did."""
+) -> Outcomes:
+    """Run each seed. `policy` ends as the last one left it.
+
+    `watch` follows the first seed, and `first_ended` is then given its pulls by period and arm.
+    """
     problem = check_run(environment, policy, steps, update_every)
     visit = Traffic(environment, np.random.default_rng(0)).draw(1)
     policy.warm_up(problem, visit, environment.open_arms[0].copy())
-    runs = []
+    run = partial(_run, environment, policy, problem, update_every)
     with _thread_pools(len(sys.modules)).limit(limits=threads):
-        for seed in seeds:
-            outcomes, pulls = _run(environment, policy, problem, seed, update_every, watch)
-            runs.append(outcomes)
-    return Outcomes.join(runs, seeds), pulls
+        first, pulls = run(seeds[0], watch)
+        if first_ended:
+            first_ended(pulls)
+        return Outcomes.join([first, *(run(seed)[0] for seed in seeds[1:])], seeds)
 
 
 @lru_cache(maxsize=1)
@@ -103,9 +103,9 @@ def _run(
     environment: Environment,
     policy: Policy,
     problem: Problem,
-    seed: int,
     update_every: int,
-    watch: Callable[[Progress], None] | None,
+    seed: int,
+    watch: Callable[[Progress], None] | None = None,
 ) -> tuple[Outcomes, Ints]:
     began = time.perf_counter()
     stream = np.random.SeedSequence(seed, spawn_key=(_POLICY_STREAM,))

@@ -16,7 +16,7 @@ from recbandit_envs.errors import InputError, unknown
 from recbandit_envs.options import Options
 from recbandit_envs.storage import Location, Where
 from recbandit_tuning.policies import make_policy
-from recbandit_tuning.simulation.simulator import (
+from recbandit_tuning.sizes import (
     DEFAULT_SEEDS,
     DEFAULT_STEPS,
     MAX_SEEDS,

@@ -1,16 +1,17 @@
 """The Tune trainable. It assumes nothing about the driver's disk."""
 
 import pickle
+import sys
 import time
 import traceback
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import ray
 from ray import tune
 
-from recbandit_envs.arrays import Array
+from recbandit_envs.arrays import Array, Ints
 from recbandit_envs.environment import Environment
 from recbandit_envs.errors import InputError
 from recbandit_tuning.policies import make_policy
@@ -84,6 +85,7 @@ _reached: set[str] = set()
 
 
 def run_bundle(config: dict[str, Any], supplies: Supplies) -> None:
+    sys.unraisablehook = _unless_exiting
     outbox = _Outbox()
     if supplies.sweep_id not in _reached:  # This node may have joined after the driver's check.
         if problem := supplies.problem_with_storage():
@@ -96,6 +98,12 @@ def run_bundle(config: dict[str, Any], supplies: Supplies) -> None:
         if event.kind == "fatal":
             break
     outbox.send()
+
+
+def _unless_exiting(unraisable: Any) -> None:
+    """Ray ends a worker by raising SystemExit, which prints a traceback if a finaliser gets it."""
+    if unraisable.exc_type is not SystemExit:
+        sys.__unraisablehook__(unraisable)
 
 
 def _run_chunk(chunk: Chunk, supplies: Supplies, outbox: _Outbox) -> Event:
@@ -112,24 +120,30 @@ def _run_chunk(chunk: Chunk, supplies: Supplies, outbox: _Outbox) -> Event:
             outbox.post(Event("live", chunk, (progress.step, reward, progress.regret)), urgent=True)
             last_shown = progress
 
+    is_kept = chunk.seeds[0] == FIRST_FRESH_SEED
+    endings: list[tuple[Ints, dict[str, Array] | None]] = []
     try:
         if code := supplies.code.get(trial.policy):
             code.make_importable()
         policy = make_policy(trial.policy, trial.parameters)
-        run = partial(simulate, environment, policy, trial.steps, threads=supplies.threads)
-        # The first seed goes first, as the one whose progress is shown and whose ending is kept.
-        first, pulls = run(chunk.seeds[:1], trial.update_every, None if chunk.seeds[0] else watch)
-        is_kept = chunk.seeds[0] == FIRST_FRESH_SEED
-        snapshot = _snapshot(policy) if is_kept else None
-        rest = [run(chunk.seeds[1:], trial.update_every)[0]] if chunk.seeds[1:] else []
+        outcomes = simulate(
+            environment,
+            policy,
+            trial.steps,
+            chunk.seeds,
+            trial.update_every,
+            watch if chunk.seeds[0] == 0 else None,
+            (lambda pulls: endings.append((pulls, _snapshot(policy)))) if is_kept else None,
+            supplies.threads,
+        )
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         cause = f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
         return Event("failed", chunk, cause)
     try:
-        if is_kept:
+        for pulls, snapshot in endings:
             store.write_ending(trial.key, pulls, snapshot)
-        store.write(trial.key, chunk.seeds, first.join([first, *rest], chunk.seeds))
+        store.write(trial.key, chunk.seeds, outcomes)
     except OSError as error:
         advice = "finished results are kept, and the same command resumes"
         return Event("fatal", chunk, f"cannot write results: {error}; {advice}")
