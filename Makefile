@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 SERVERS ?= .servers
 BIN := $(VENV)/bin
+# Two files at a time, since much of a test is waiting for Ray or a server to start.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install demo test lint test-cluster bench
 
@@ -22,11 +24,11 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	$(PYTEST)
 
 # Real processes and servers, all on loopback: kills, Ray jobs, S3, PostgreSQL and Kubernetes.
 test-cluster: install $(SERVERS)/.installed
-	PATH="$(abspath $(BIN)):$$PATH:$(abspath $(SERVERS))/bin" $(BIN)/pytest -m slow
+	PATH="$(abspath $(BIN)):$$PATH:$(abspath $(SERVERS))/bin" $(PYTEST) -m slow
 
 $(SERVERS)/.installed:
 	micromamba create --quiet --yes --prefix $(abspath $(SERVERS)) --channel conda-forge \

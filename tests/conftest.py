@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-_home = Path(tempfile.mkdtemp(prefix="recbandit-tests-"))
+# Its name is short because Ray keeps sockets there, whose paths are limited to 107 bytes.
+_home = Path(tempfile.mkdtemp(prefix="rb-", dir="/tmp"))
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
 # Without this file, a Ray head asks the cloud providers' metadata addresses where it is.
 (_home / "ray_bootstrap_config.yaml").write_text("{}")
@@ -18,6 +19,7 @@ os.environ.update(
     HOME=str(_home),
     RECBANDIT_HOME=str(_home / "recbandit"),
     RECBANDIT_MIRROR="http://127.0.0.1:9",
+    RAY_TMPDIR=str(_home),  # Jobs find their cluster there, so it must be ours alone.
     RAY_USAGE_STATS_ENABLED="0",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     MLFLOW_DISABLE_TELEMETRY="true",

@@ -50,7 +50,7 @@ def modules_loaded_by(*arguments):
     return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"

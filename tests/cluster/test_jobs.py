@@ -26,6 +26,7 @@ from ray.cluster_utils import Cluster
 
 small = {"object_store_memory": 2**28}
 head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": int(sys.argv[1]), **small}
+head["dashboard_agent_listen_port"] = 0  # Another Ray on this machine may have the usual one.
 cluster = Cluster(initialize_head=True, head_node_args=head)
 workers = [cluster.add_node(num_cpus=1, **small) for _ in range(2)]
 pathlib.Path("ready").touch()
