@@ -1,11 +1,15 @@
 """Validation of users' settings, with one plain message for a mistake."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from numbers import Real
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from recbandit_envs.errors import InputError, unknown
+
+OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str | Real) else value)
+Names = Annotated[list[str], OneOrMany, Field(default_factory=list)]
 
 
 class Options(BaseModel):

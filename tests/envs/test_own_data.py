@@ -196,6 +196,10 @@ def test_labels_as_typed_are_one_and_unclear_rows_are_refused():
         labels("x,label\n1,a\n2,b\n3,Total\n")
     with pytest.raises(InputError, match=r"row 2: x '3\.910' is ambiguous"):
         labels("x;label\n3.910;a\n950;b\n")
+    remarked = "x,Remarks,label\n1,checked,a\n2,,b\n"
+    with pytest.raises(InputError, match=r"Remarks .* list it in exclude_columns"):
+        labels(remarked)
+    assert labels(remarked, exclude_columns="remarks").feature_names == ["x"]
     assert labels("x;label\n3.910;a\n950;b\n", decimal=",").contexts[0] == 3910
 
 

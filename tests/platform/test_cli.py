@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,12 @@ from recbandit_tuning.policies import BUILT_IN
 from support import cli, modules_loaded_by, write
 
 HEAVY = {"ray", "torch", "mlflow"}
+
+
+def test_titles_are_printed_in_an_ascii_locale():
+    write({"t.csv": "x,label\n1,Café\n2,Café\n3,tea\n"})
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "Café" in cli("build", "t.csv", "--format=labels", "--out=e", env=ascii_only).stdout
 
 
 def test_build_inspect_run_and_recommend(ratings):

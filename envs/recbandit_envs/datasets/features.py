@@ -15,6 +15,7 @@ from recbandit_envs.datasets.user_files import TableOption
 from recbandit_envs.environment import Environment
 from recbandit_envs.files import columns, tables
 from recbandit_envs.files.header import Dialect, Wanted, align
+from recbandit_envs.options import Names
 
 
 class Features(Recipe, Dialect):
@@ -22,6 +23,7 @@ class Features(Recipe, Dialect):
 
     task: Literal["contextual"] = "contextual"
     items: TableOption = Field(None, exclude=True)
+    exclude_columns: Names
     users: Users | None = None
     """Keep only the first so many."""
     arms: Arms | None = None
@@ -36,10 +38,13 @@ class Features(Recipe, Dialect):
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
         def read(role: str, ids: tuple[str, ...]) -> columns.Vectors:
-            wanted = Wanted({"id": ids}, {"title": columns.TITLE_NAMES}, others=True)
+            title = {"title": columns.TITLE_NAMES}
+            wanted = Wanted({"id": ids}, title, others=True, excluded=self.exclude_columns)
             blocks = unique_ids(tables.read(inputs[role], wanted, self))
             where = tables.name_of(inputs[role][-1])
-            return columns.read_vectors(blocks, ("id", "title"), self.decimal, where)
+            return columns.read_vectors(
+                blocks, ("id", "title"), self.decimal, where, columns.EXCLUDE
+            )
 
         users, feature_names, contexts = read("users", ("id", *columns.USER_NAMES))
         items, item_features, vectors = read("items", columns.ID_NAMES)

@@ -14,6 +14,7 @@ from recbandit_envs.files import columns, tables
 from recbandit_envs.files.cells import folded
 from recbandit_envs.files.header import Dialect, Wanted
 from recbandit_envs.files.rows import Rows
+from recbandit_envs.options import Names
 from recbandit_envs.rewards import LabelReward
 
 
@@ -23,6 +24,7 @@ class Labels(Recipe, Dialect):
     task: Literal["contextual"] = "contextual"
     label_column: str | None = None
     id_column: str | None = None
+    exclude_columns: Names
 
     def inputs(self, source: Source) -> Inputs:
         return {"examples": files.main_tables(source, None, "labels")}
@@ -30,7 +32,11 @@ class Labels(Recipe, Dialect):
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
         shards = inputs["examples"]
         rows, feature_names, contexts = columns.read_vectors(
-            self._blocks(shards), ("id", "label"), self.decimal, tables.name_of(shards[-1])
+            self._blocks(shards),
+            ("id", "label"),
+            self.decimal,
+            tables.name_of(shards[-1]),
+            columns.EXCLUDE,
         )
         # Labels that differ only as typed are one label, under its first spelling.
         spellings: dict[str, str] = {}
@@ -61,9 +67,8 @@ class Labels(Recipe, Dialect):
         required = {"label": columns.names(self.label_column, ("label", "class", "target"))}
         if self.id_column:
             required["id"] = [self.id_column]
-        wanted = Wanted(
-            required, {} if self.id_column else {"id": ["id"]}, True, {"label": "label_column"}
-        )
+        optional = {} if self.id_column else {"id": ["id"]}
+        wanted = Wanted(required, optional, True, {"label": "label_column"}, self.exclude_columns)
         for rows in tables.read(shards, wanted, self):
             rows.ids("label")
             yield rows

@@ -107,7 +107,9 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
             join=("tags_join_column", (), False),
         )  # fmt: skip
         blocks = tables.read(inputs["items"], wanted, self)
-        return list(records(unique_ids(blocks), "id", "title", "year", "tags", "join"))
+        if not (rows := list(records(unique_ids(blocks), "id", "title", "year", "tags", "join"))):
+            raise InputError(f"{tables.name_of(inputs['items'][0])} lists no items")
+        return rows
 
     def _listed_tags(self, cells: list[tuple[str, str]]) -> Iterator[tuple[str, str, float]]:
         present = (mark for mark in "|;," if any(mark in cell for _, cell in cells))

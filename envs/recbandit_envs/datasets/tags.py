@@ -8,7 +8,7 @@ from pydantic import Field
 from recbandit_envs.building.recipe import MAX_FEATURES
 from recbandit_envs.datasets.items import NO_TAG
 from recbandit_envs.files.cells import folded
-from recbandit_envs.options import Options
+from recbandit_envs.options import Names, Options
 
 FEW_ITEMS = 20
 """Among fewer items than this, a tag that all of them have may be chance."""
@@ -18,7 +18,7 @@ class TagOptions(Options):
     features: int = Field(50, ge=1, le=MAX_FEATURES)
     tags_per_item: int | None = Field(None, ge=1)
     max_prevalence: float | None = Field(None, gt=0, le=1)
-    exclude_tags: list[str] = Field(default_factory=list)
+    exclude_tags: Names
 
     def choose_tags(
         self, tagged: Iterable[tuple[str, str, float]]

@@ -16,6 +16,7 @@ USER_NAMES = ("user", "user_id", "customer_id")
 ITEM_NAMES = ("item", "item_id", "movie_id", "product_id")
 RATING_NAMES = ("rating", "score", "stars", "count", "plays", "clicked", "click", "value")
 TITLE_NAMES = ("title", "name")
+EXCLUDE = " (if the column is not a feature, list it in exclude_columns)"
 TOTALS = {"total", "totals", "grand total", "sum"}
 
 
@@ -32,7 +33,11 @@ def records(blocks: Iterable[Rows], *names: str) -> Iterator[tuple[str, ...]]:
 
 
 def read_vectors(
-    blocks: Iterable[Rows], labels: Sequence[str], decimal: str | None, where: object
+    blocks: Iterable[Rows],
+    labels: Sequence[str],
+    decimal: str | None,
+    where: object,
+    advice: str = "",
 ) -> Vectors:
     """Each row's `labels`, then the names and the values of all the other columns."""
     texts: list[tuple[str, ...]] = []
@@ -45,7 +50,10 @@ def read_vectors(
         if found != features:  # Shards may order their columns differently.
             found = [found[at] for at in align(found, features, rows.locate(0), "the first shard")]
         texts += records([rows], *labels)
-        values.append(np.column_stack([rows.numbers(name, decimal).values() for name in found]))
+        try:
+            values.append(np.column_stack([rows.numbers(name, decimal).values() for name in found]))
+        except InputError as error:
+            raise InputError(f"{error}{advice}") from None
     if not texts:
         raise InputError(f"{where} has no rows")
     if TOTALS & set(map(folded, texts[-1])) and texts.count(texts[-1]) == 1:

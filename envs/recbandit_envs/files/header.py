@@ -48,6 +48,8 @@ class Wanted:
     """Whether to read every other column too, with its name as its role."""
     options: Mapping[str, str] = field(default_factory=dict)
     """By role, the option with which a user names the column."""
+    excluded: Sequence[str] = ()
+    """Columns that `others` leaves out."""
 
     def found(self, header: Sequence[str]) -> dict[str, int]:
         names = [plain(name) for name in header]
@@ -68,7 +70,9 @@ class Wanted:
                     f"its columns are {', '.join(header)!s:.300}"
                 )
         if self.others:
-            taken = set(positions.values())
+            excluded = set(map(plain, self.excluded))
+            taken = {at for at, name in enumerate(header) if plain(name) in excluded}
+            taken |= set(positions.values())
             # A column without a name is a spreadsheet's margin or a DataFrame's index.
             rest = {name: at for at, name in enumerate(header) if name and at not in taken}
             positions |= {name: at for name, at in rest.items() if name not in positions}

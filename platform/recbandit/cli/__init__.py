@@ -19,6 +19,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     from recbandit.cli.commands import app
 
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     log = logging.getLogger("recbandit")
     log.handlers, log.propagate = [_Stderr()], False
     log.setLevel(logging.INFO)

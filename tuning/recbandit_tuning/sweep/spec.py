@@ -9,11 +9,11 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from recbandit_envs.building.cache import Order
 from recbandit_envs.errors import InputError, unknown
-from recbandit_envs.options import Options
+from recbandit_envs.options import OneOrMany, Options
 from recbandit_envs.storage import Location, Where
 from recbandit_tuning.policies import make_policy
 from recbandit_tuning.sizes import (
@@ -29,8 +29,6 @@ from recbandit_tuning.sweep.user_code import UserCode
 MAX_TRIALS = 10_000
 MAX_RUNS = 10_000_000
 DEFAULT_SEARCH_TRIALS = 20
-
-OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
 class Range(Options):
