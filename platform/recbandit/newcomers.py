@@ -79,11 +79,11 @@ def from_histories(environment: Environment, history: Any, text: Mapping[str, An
 
 def kind_of(environment: Environment, header: Sequence[str]) -> str:
     """Whether a table with these columns holds `contexts`, a `history` or the ids of a `user`."""
-    features = _context_columns(environment)
-    if features.required and features.required.keys() <= features.found(header).keys():
+    features = _context_columns(environment).found(header).keys() - {"id"}
+    has_items = "item" in _history_columns(environment).found([n for n in header if n != "id"])
+    if features and (len(features) == len(environment.feature_names) or not has_items):
         return "contexts"
-    is_items = "item" in _history_columns(environment).found(header) and list(header) != ["id"]
-    return "history" if is_items or len(header) > 1 else "user"
+    return "history" if has_items or len(header) > 1 else "user"
 
 
 def _context_columns(environment: Environment) -> Wanted:

@@ -15,6 +15,7 @@ from recbandit_envs.storage import Location, Where, existing, lasting
 from recbandit_tuning.policies import make_policy, policy_name
 from recbandit_tuning.policies.policy import Policy
 from recbandit_tuning.policies.problem import Problem
+from recbandit_tuning.policies.snapshots import whole_snapshot
 from recbandit_tuning.sweep.store import MANIFEST as SWEEP_MANIFEST
 from recbandit_tuning.sweep.store import Store
 from recbandit_tuning.sweep.user_code import UserCode
@@ -96,7 +97,7 @@ class TrainedPolicy:
                     yield Recommendation(people.ids[row], rank, *names, float(scores[arm]))
 
     def save(self, where: Where) -> None:
-        steps, snapshot = self.policy.problem.steps, self.policy.snapshot()
+        steps, snapshot = self.policy.problem.steps, whole_snapshot(self.policy, self.environment)
         code = None
         if ":" in (name := policy_name(self.policy)) and not name.startswith("__main__:"):
             code = UserCode.find(name, [])

@@ -135,7 +135,7 @@ def test_dates_that_could_be_read_two_ways_need_a_format():
     frame = pd.read_csv(io.StringIO(EVENTS), dtype={"item": str}, parse_dates=["date"])
     assert build(frame.to_csv(date_format="%d %B %Y"), **options).digest == expected.digest
     day_first = frame.to_csv(date_format="%d/%m/%Y")
-    with pytest.raises(InputError, match="row 2: time '31/01/2020' may be day or month first"):
+    with pytest.raises(InputError, match=r"row 2: time '31/01/2020' .* such as .%d/%m/%Y.$"):
         build(day_first, **options)
     assert build(day_first, time_format="%d/%m/%Y", **options).digest == expected.digest
 
@@ -212,6 +212,22 @@ def test_every_shard_of_features_and_labels_is_read():
     assert recbandit.build(write(shards, "l"), format="labels").arm_ids == ["a", "b", "c"]
     with pytest.raises(InputError, match=r"'x' is in the first shard but not in .*labels-3"):
         recbandit.build(write({"labels-3.csv": "z,label\n3,c\n"}, "l"), format="labels")
+
+
+def test_shards_are_recognised_in_any_mix_of_types_and_read_in_number_order():
+    shards = {"labels-10.tsv": "user_id\tx\tlabel\n9\t3\t2.0\n", "labels_about.txt": "Notes"}
+    folder = write(shards | {"labels-2.csv": "user_id,x,label\n8,2,2\n"}, "l")
+    for name, user in (("labels-1", 7), ("labels-2", 8)):
+        pd.DataFrame({"user_id": [user], "x": 1, "label": 1}).to_parquet(f"l/{name}.parquet")
+    env = recbandit.build(folder)
+    assert (env.user_ids, env.arm_ids, env.feature_names) == (["7", "8", "9"], ["1", "2"], ["x"])
+    whole = recbandit.build(write({"labels.csv": "x,label\n1,a\n2,b\n"}, "l"))
+    assert whole.facts["notes"][0].startswith("labels-1.parquet is not read")
+
+
+def test_a_bad_number_is_blamed_before_those_that_it_leaves_ambiguous():
+    with pytest.raises(InputError, match="row 4: x 'oops' is not a number"):
+        recbandit.build(write({"labels.csv": "x,label\n2.466,a\n0.5,b\noops,b\n"}))
 
 
 def test_labels_pay_for_the_right_one_and_can_be_learnt():

@@ -1,5 +1,7 @@
+import copy
 import io
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -71,6 +73,43 @@ def test_a_loaded_bandit_goes_on_learning_or_starts_afresh(trained, films):
             recbandit.load_policy("further").recommend(contexts=context).arm[0]
             == films.arm_ids[worst]
         )
+
+
+@pytest.mark.parametrize("name", ["lints", "a2c"])
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
+def test_a_copy_goes_on_learning_by_itself(films, name, copied):
+    original = recbandit.run(films, name, steps=600, seeds=1).trained
+    twin, context = copied(original), films.contexts[:1]
+    before = original.policy.scores(context)
+    for _ in range(600):
+        twin.policy.update(context[0], before.argmin(), 5)
+    twin.save("twin")
+    after = recbandit.load_policy("twin").policy.scores(context)
+    np.testing.assert_array_equal(original.policy.scores(context), before)
+    np.testing.assert_array_equal(twin.policy.scores(context), after)
+    assert after[0, before.argmin()] > before.min()
+
+
+def test_a_policy_is_not_saved_without_what_it_learnt(films):
+    source = """
+import recbandit
+
+class Private(recbandit.Policy):
+    learns: bool = True
+
+    def start(self):
+        self._totals = dict.fromkeys(range(self.problem.arms), 0)
+
+    def select(self, context, open_arms):
+        return min(open_arms.nonzero()[0], key=self._totals.get)
+
+    def update(self, context, arm, reward):
+        self._totals[arm] += reward * self.learns
+"""
+    write({"private.py": source})
+    recbandit.run(films, "private:Private", steps=99, seeds=1, learns=False).trained.save("whole")
+    with pytest.raises(InputError, match="without what it learnt, since _totals is not saved"):
+        recbandit.run(films, "private:Private", steps=99, seeds=1).trained.save("policy")
 
 
 def test_without_contexts_the_last_periods_open_arms_are_ranked(genres):

@@ -143,10 +143,11 @@ def test_a_nan_score_is_an_error():
         policy.select(NOBODY)
 
 
-@pytest.mark.parametrize(("arm", "reward"), [(2, 1.0), (-1, 1.0), (0, np.nan)])
-def test_bad_feedback_is_refused(arm, reward):
-    with pytest.raises(InputError):
-        begun("thompson").update(NOBODY, arm, reward)
+@pytest.mark.parametrize("name", ["thompson", "a2c"])
+@pytest.mark.parametrize("feedback", [(2, 1), (-1, 1), (0.5, 1), ("x", 1), (0, None), (0, np.nan)])
+def test_bad_feedback_is_refused(name, feedback):
+    with pytest.raises(InputError, match=r"is not a (position|finite number)"):
+        begun(name).update(NOBODY, *feedback)
 
 
 @pytest.mark.parametrize(

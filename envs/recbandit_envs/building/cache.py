@@ -10,7 +10,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from recbandit_envs.building.engine import Engine
-from recbandit_envs.building.recipe import MAX_ARMS, MAX_FEATURES, Recipe, Source
+from recbandit_envs.building.recipe import MAX_ARMS, MAX_FEATURES, Inputs, Recipe, Source
 from recbandit_envs.building.reference import reference_levels
 from recbandit_envs.datasets import FORMATS, downloads, recognise, synthetic
 from recbandit_envs.digests import digest, python_sources
@@ -87,7 +87,18 @@ class Order:
                 built.save(folder)
         files = [table for table in inputs.get("items", []) if isinstance(table, File)]
         is_synthetic = any(synthetic.is_beside(file) for file in files)
-        return replace(built, name=name, facts=built.facts | {"synthetic": is_synthetic})
+        notes = built.facts["notes"] + self._unread(inputs)
+        facts = built.facts | {"synthetic": is_synthetic, "notes": notes}
+        return replace(built, name=name, facts=facts)
+
+    def _unread(self, inputs: Inputs) -> list[str]:
+        if not isinstance(self.source, Location) or (folder := Folder(self.source)).named:
+            return []
+        read = [table for tables in inputs.values() for table in tables if isinstance(table, File)]
+        return [
+            f"{file.name} is not read, since a file without its number is taken for the whole."
+            for file in folder.passed_over(read)[:5]
+        ]
 
 
 def obtain(source: Any, options: Mapping[str, Any], engine: Engine | None = None) -> Environment:

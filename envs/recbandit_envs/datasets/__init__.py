@@ -32,5 +32,5 @@ def recognise(source: Source | str) -> str:
         return "movielens"
     raise InputError(
         f"{source} has no files of a known format; for your own data, give the file of "
-        "interactions as the source, and set items to the file of items"
+        "interactions as the source, and set items to the file of items; or set format"
     )

@@ -19,7 +19,7 @@ from recbandit_envs.options import Names
 
 
 class Features(Recipe, Dialect):
-    signature = ("users.csv", "users.tsv", "users.parquet")
+    signature = ("users*.csv", "users*.tsv", "users*.parquet")
 
     task: Literal["contextual"] = "contextual"
     items: TableOption = Field(None, exclude=True)

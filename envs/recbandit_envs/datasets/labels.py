@@ -19,7 +19,7 @@ from recbandit_envs.rewards import LabelReward
 
 
 class Labels(Recipe, Dialect):
-    signature = ("labels.*",)
+    signature = ("labels*",)
 
     task: Literal["contextual"] = "contextual"
     label_column: str | None = None
@@ -67,7 +67,7 @@ class Labels(Recipe, Dialect):
         required = {"label": columns.names(self.label_column, ("label", "class", "target"))}
         if self.id_column:
             required["id"] = [self.id_column]
-        optional = {} if self.id_column else {"id": ["id"]}
+        optional = {} if self.id_column else {"id": ["id", *columns.USER_NAMES]}
         wanted = Wanted(required, optional, True, {"label": "label_column"}, self.exclude_columns)
         for rows in tables.read(shards, wanted, self):
             rows.ids("label")

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from recbandit_envs.building.recipe import Source
 from recbandit_envs.errors import InputError
-from recbandit_envs.files.folder import File, Folder
+from recbandit_envs.files.folder import File, Folder, in_number_order
 from recbandit_envs.files.tables import Table
 from recbandit_envs.storage import Location
 
@@ -29,12 +29,13 @@ def other_tables(source: Source, option: TableOption, *stems: str) -> list[Table
         return [option]
     folder = Folder(source) if isinstance(source, Location) else None
     if option is None:
-        advice = "name the table with items=" if stems == ("items",) else "give its file instead"
+        advice = "give its file instead"
+        if stems == ("items",):
+            advice = "name the table with items=, or set format if these are not interactions"
         if folder is None:
             raise InputError(advice)
-        shapes = (f"{stem}{more}" for more in ("", "*") for stem in stems)
-        found = folder.find(*(f"{shape}.{suffix}" for shape in shapes for suffix in SUFFIXES))
-        if not found:
+        whole = folder.find(*(f"{stem}.{suffix}" for stem in stems for suffix in SUFFIXES))
+        if not (found := whole or next(filter(None, (_shards(folder, s) for s in stems)), [])):
             raise InputError(f"{folder.location} has no {stems[0]}.csv; {advice}")
         return list(found)
     if folder and (found := folder.find(option)):
@@ -45,3 +46,14 @@ def other_tables(source: Source, option: TableOption, *stems: str) -> list[Table
     return list(
         Folder(place).need("*.*") if place.exists() else Folder(place.parent).need(place.name)
     )
+
+
+def _shards(folder: Folder, stem: str) -> list[File]:
+    """In any mix of file types. A shard that is there in two of them counts once."""
+    shards: dict[str, File] = {}
+    for suffix in SUFFIXES:
+        # Beside other tables, a text file without a number is more likely to be their notes.
+        middle = "*[0-9]*" if shards and suffix == "txt" else "*"
+        for file in folder.find(f"{stem}{middle}.{suffix}"):
+            shards.setdefault(str(file).rpartition("/")[0] + file.stem, file)
+    return sorted(shards.values(), key=in_number_order)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from functools import lru_cache
 
 import numpy as np
@@ -48,14 +49,15 @@ def to_numbers(texts: pa.Array, decimal: str | None = None, continental: bool = 
             pass
     spellings = texts.to_pylist()
     readings = [{mark: _read(text, mark) for mark in decimal or ".,"} for text in spellings]
+    for position, reading in enumerate(readings):
+        if all(meaning is None for meaning in reading.values()):
+            raise BadCell(position, "is not a number")
     # A value that only one mark explains, such as 4,5, settles the mark for its column.
     marks = list(decimal or ".,")
     marks = [mark for mark in marks if all(read[mark] is not None for read in readings)] or marks
     values = []
     for position, reading in enumerate(readings):
         meanings = {reading[mark] for mark in marks} - {None}
-        if not meanings:
-            raise BadCell(position, "is not a number")
         if len(meanings) > 1:
             raise BadCell(position, 'is ambiguous; set decimal to "." or ","')
         values.append(meanings.pop())
@@ -91,7 +93,9 @@ def to_months(texts: pa.Array, time_format: str | None = None) -> Ints:
             pass
         unclear = pc.index(pc.match_substring_regex(texts, _DAY_OR_MONTH_FIRST), True).as_py()
         if unclear >= 0:
-            raise BadCell(unclear, 'may be day or month first; set time_format, such as "%d/%m/%Y"')
+            example = _guess_format(texts[unclear].as_py())
+            problem = f'does not start with its year; set time_format, such as "{example}"'
+            raise BadCell(unclear, problem)
 
     import pandas as pd
 
@@ -103,8 +107,16 @@ def to_months(texts: pa.Array, time_format: str | None = None) -> Ints:
         dates = dates.fillna(pd.to_datetime(with_year, format="mixed", errors="coerce", utc=True))
         unread &= dates.isna()
     if unread.any():
-        raise BadCell(int(unread.argmax()), "is not a date; check it, or set time_format")
+        problem = "does not match time_format" if time_format else "is not a date; set time_format"
+        raise BadCell(int(unread.argmax()), problem)
     return (12 * dates.dt.year + dates.dt.month - 1).fillna(NO_MONTH).to_numpy(np.int64)
+
+
+def _guess_format(text: str) -> str:
+    from pandas.tseries.api import guess_datetime_format
+
+    with warnings.catch_warnings(action="ignore"):  # It warns when the day cannot be first.
+        return guess_datetime_format(text, dayfirst=True) or "%d/%m/%y"
 
 
 def _numeric_months(numbers: pa.Array) -> Ints:

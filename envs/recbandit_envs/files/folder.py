@@ -1,6 +1,7 @@
 """Finding a dataset's files in a folder or a zip, plain or compressed."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import xxhash
 from recbandit_envs.errors import InputError
 from recbandit_envs.storage import Location
 
+TABLES = (".csv", ".tsv", ".parquet", ".dat")
 CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 
 
@@ -30,6 +32,10 @@ class File:
         """Its name in lower case, without a compression suffix."""
         name = str(self).rpartition("/")[2].lower()
         return name.rpartition(".")[0] if self._codec else name
+
+    @property
+    def stem(self) -> str:
+        return self.name.rpartition(".")[0] or self.name
 
     @property
     def is_plain(self) -> bool:
@@ -100,14 +106,26 @@ class Folder:
                 if fnmatch(file.name, pattern.lower()) or str(file).endswith(f"/{pattern}"):
                     found.setdefault(str(file).rpartition("/")[0] + file.name, file)
             if found:
-                return list(found.values())
+                return sorted(found.values(), key=in_number_order)
         return []
+
+    def passed_over(self, read: list[File]) -> list[File]:
+        """Files that look like numbered shards of one in `read`, but are not in it."""
+        stems = {file.stem for file in read}
+        tables = (file for file in self.files if file.name.endswith(TABLES))
+        unread = (file for file in tables if file.stem not in stems)
+        return [file for file in unread if re.sub(r"[\W_]*\d[\W\d_]*$", "", file.stem) in stems]
 
     def need(self, *patterns: str) -> list[File]:
         if found := self.find(*patterns):
             return found
         held = ", ".join(file.name for file in self.files[:8]) or "nothing"
         raise InputError(f"{self.location} has no {' or '.join(patterns)}; it holds {held}")
+
+
+def in_number_order(file: File) -> str:
+    """Sorts `part-2` before `part-10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file))
 
 
 def _members(archive: Location) -> list[File]:

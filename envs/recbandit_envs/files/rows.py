@@ -13,7 +13,7 @@ from recbandit_envs.arrays import Array, Ints, Mask
 from recbandit_envs.errors import InputError
 from recbandit_envs.files.cells import BadCell, to_months, to_numbers
 
-IDS = ("user", "item", "id", "join")
+IDS = ("user", "item", "id", "join", "label")
 """The roles of columns that hold ids."""
 
 

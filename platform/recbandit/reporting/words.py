@@ -5,7 +5,7 @@ from typing import Any
 
 
 def headroom(facts: dict[str, Any]) -> str:
-    gain = facts["oracle"] - facts["best_arm"]
+    gain = max(0.0, facts["oracle"] - facts["best_arm"])
     way = "personalising" if facts["users"] else "following the drift"
     return (
         f"The headroom for {way} is {gain:.3f} a step: the oracle earns {facts['oracle']:.3f}, "

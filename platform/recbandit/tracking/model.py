@@ -27,6 +27,8 @@ class Recommender:
 
     def predict(self, model_input: Any) -> pd.DataFrame:
         """The top ten arms for each user, from contexts, a column of ids, or histories."""
+        if isinstance(model_input, dict):
+            model_input = pd.DataFrame(model_input)
         env, is_table = self.trained.environment, isinstance(model_input, pd.DataFrame)
         kind = newcomers.kind_of(env, list(map(str, model_input))) if is_table else "contexts"
         return self.trained.recommend(

@@ -58,8 +58,7 @@ class Agent(Policy):
     def start(self) -> None:
         inputs = max(1, self.problem.features)
         self._networks, self.weights = self.networks(inputs, (self.width,) * self.depth)
-        self._pieces = self._networks.split(self.weights)
-        self._trainer: Trainer | None = None
+        self._attach()
         self._waiting: list[Experience] = []
         self._waiting_steps = 0
         self._last_open = np.ones(self.problem.arms, bool)
@@ -79,7 +78,20 @@ class Agent(Policy):
             ]
             self._waiting_steps = len(self._waiting[0].arms)
         super().restore(learnt)
+        self._attach()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pieces": None, "_trainer": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "weights" in state:
+            self._attach()
+
+    def _attach(self) -> None:
+        """The layers and the trainer share the weights' memory, so new weights need new ones."""
         self._pieces = self._networks.split(self.weights)
+        self._trainer: Trainer | None = None
 
     def _gathered(self) -> Experience:
         return Experience._make(map(np.concatenate, zip(*self._waiting, strict=True)))
@@ -95,6 +107,7 @@ class Agent(Policy):
         return int(self.select_batch(np.array([context]), self._last_open)[0])
 
     def update(self, context: Floats, arm: int, reward: float) -> None:
+        self.problem.check_feedback(arm, reward)
         open_arms = self._last_open | (np.arange(self.problem.arms) == arm)
         self.update_batch(np.array([context]), np.array([arm]), np.array([reward]), open_arms)
 

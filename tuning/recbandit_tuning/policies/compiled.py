@@ -37,13 +37,15 @@ class CompiledPolicy(Policy):
         self._box = None
         return super().begin(problem, seed)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_box": None}
+
     def select(self, context: Floats, open_arms: Mask | None = None) -> int:
         mask = np.ones(self.problem.arms, bool) if open_arms is None else self._mask(open_arms)
         return self._kernels.select(self._boxed(), self._shaped(context), mask)
 
     def update(self, context: Floats, arm: int, reward: float) -> None:
-        if not (0 <= arm < self.problem.arms and -np.inf < reward < np.inf):
-            raise InputError(f"cannot learn from arm {arm} with reward {reward}")
+        self.problem.check_feedback(arm, reward)
         self._kernels.update(self._boxed(), self._shaped(context), int(arm), float(reward))
 
     def select_batch(self, contexts: Floats, open_arms: Mask) -> Ints:

@@ -9,6 +9,7 @@ from recbandit_envs.building.calibration import cosine_reward
 from recbandit_envs.building.genres import from_rating_counts
 from recbandit_envs.environment import Environment
 from recbandit_tuning.policies.policy import Policy
+from recbandit_tuning.policies.snapshots import restored, some_contexts
 from recbandit_tuning.simulation.blocks import SelfPlaying
 from recbandit_tuning.simulation.simulator import simulate
 
@@ -45,14 +46,13 @@ def _check(policy: Policy, environment: Environment) -> None:
         return
     simulate(environment, twin(), STEPS, [0], update_every=70)
 
-    contexts = environment.contexts[:5] if environment.is_contextual else np.zeros((1, 0))
+    contexts = some_contexts(environment)
     context, open_arms = contexts[0].copy(), environment.open_arms[0].copy()
     policy.update(context, policy.select(context, open_arms), policy.problem.high)
     if (context != contexts[0]).any() or (open_arms != environment.open_arms[0]).any():
         raise ContractError("it changed the context or open_arms that it was given")
 
-    loaded = twin().begin(policy.problem, 0)
-    loaded.restore(policy.snapshot())
+    loaded = restored(policy, policy.snapshot())
     scores = np.asarray(policy.scores(contexts))
     if scores.shape != (len(contexts), policy.problem.arms) or np.isnan(scores).any():
         raise ContractError("scores() must give a number for each context and arm")

@@ -95,7 +95,8 @@ class Policy(ABC):
             if not is_plain:
                 raise InputError(
                     f"{type(self).__name__}.{name} is not an array or a number, so it cannot be "
-                    "saved; write snapshot() and restore(), or start its name with _"
+                    "saved; write snapshot() and restore(). If it holds nothing that is learnt, "
+                    "start its name with _ to leave it out"
                 )
         return learnt
 

@@ -1,13 +1,15 @@
 """What a policy may know before its first step."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from recbandit_envs.arrays import Floats, unit
 from recbandit_envs.environment import Environment
+from recbandit_envs.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,12 @@ class Problem:
             centre=centre,
             spread=spread,
         )
+
+    def check_feedback(self, arm: Any, reward: Any) -> None:
+        if not (isinstance(arm, int | np.integer) and 0 <= arm < self.arms):
+            raise InputError(f"arm {arm!r} is not a position from 0 to {self.arms - 1}")
+        if not (isinstance(reward, float | int | np.number | np.bool_) and math.isfinite(reward)):
+            raise InputError(f"reward {reward!r} is not a finite number")
 
     def standardise(self, contexts: Floats) -> Floats:
         """Contexts with mean 0 and a mean square length of 1, over the environment's users."""

@@ -16,6 +16,7 @@ from recbandit_envs.environment import Environment
 from recbandit_envs.errors import InputError
 from recbandit_tuning.policies import make_policy
 from recbandit_tuning.policies.policy import Policy
+from recbandit_tuning.policies.snapshots import whole_snapshot
 from recbandit_tuning.simulation.simulator import Progress, simulate
 from recbandit_tuning.sweep.events import Event
 from recbandit_tuning.sweep.plan import Bundle, Chunk
@@ -120,8 +121,11 @@ def _run_chunk(chunk: Chunk, supplies: Supplies, outbox: _Outbox) -> Event:
             outbox.post(Event("live", chunk, (progress.step, reward, progress.regret)), urgent=True)
             last_shown = progress
 
-    is_kept = chunk.seeds[0] == FIRST_FRESH_SEED
     endings: list[tuple[Ints, dict[str, Array] | None]] = []
+
+    def keep_ending(pulls: Ints) -> None:
+        endings.append((pulls, _snapshot(policy, environment)))
+
     try:
         if code := supplies.code.get(trial.policy):
             code.make_importable()
@@ -133,7 +137,7 @@ def _run_chunk(chunk: Chunk, supplies: Supplies, outbox: _Outbox) -> Event:
             chunk.seeds,
             trial.update_every,
             watch if chunk.seeds[0] == 0 else None,
-            (lambda pulls: endings.append((pulls, _snapshot(policy)))) if is_kept else None,
+            keep_ending if chunk.seeds[0] == FIRST_FRESH_SEED else None,
             supplies.threads,
         )
     except Exception as error:
@@ -150,9 +154,9 @@ def _run_chunk(chunk: Chunk, supplies: Supplies, outbox: _Outbox) -> Event:
     return Event("done", chunk)
 
 
-def _snapshot(policy: Policy) -> dict[str, Array] | None:
+def _snapshot(policy: Policy, environment: Environment) -> dict[str, Array] | None:
     try:
-        return policy.snapshot()
+        return whole_snapshot(policy, environment)
     except InputError:  # Its results count all the same. The driver says that it was not saved.
         return None
 
