@@ -38,8 +38,7 @@ def step(function: Function) -> Function:
 
 def vectorised_step(function: Function) -> Function:
     """A `step` whose sums may be taken in any order, so that they can be vectorised."""
-    freedoms = {"reassoc", "contract"}
-    return numba.extending.register_jitable(error_model="numpy", fastmath=freedoms)(function)
+    return numba.extending.register_jitable(error_model="numpy", fastmath={"reassoc"})(function)
 
 
 @cache

@@ -14,7 +14,7 @@ from recbandit_envs.errors import InputError
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import ITEM_NAMES, RATING_NAMES, USER_NAMES, read_vectors
 from recbandit_envs.files.folder import File
-from recbandit_envs.files.header import Dialect, Wanted
+from recbandit_envs.files.header import Dialect, Wanted, plain
 from recbandit_envs.files.rows import Column, Rows
 from recbandit_envs.storage import Location, Where
 
@@ -80,21 +80,22 @@ def from_histories(environment: Environment, history: Any, text: Mapping[str, An
 def kind_of(environment: Environment, header: Sequence[str]) -> str:
     """Whether a table with these columns holds `contexts`, a `history` or the ids of a `user`."""
     features = _context_columns(environment).found(header).keys() - {"id"}
-    has_items = "item" in _history_columns(environment).found([n for n in header if n != "id"])
-    if features and (len(features) == len(environment.feature_names) or not has_items):
+    history = _history_columns(environment)
+    roles = history.found(header).keys()
+    if features and len(features) == len(environment.feature_names):
         return "contexts"
-    return "history" if has_items or len(header) > 1 else "user"
+    if len(header) == 1 and ("item" not in roles or plain(header[0]) == "id"):
+        return "user"
+    return "contexts" if features and not history.required.keys() <= roles else "history"
 
 
 def _context_columns(environment: Environment) -> Wanted:
-
     roles = {f"feature '{name}'": [name] for name in environment.feature_names}
     return Wanted(roles, {"id": ("id", *USER_NAMES)})
 
 
 def _history_columns(environment: Environment) -> Wanted:
     """The columns may have their usual names, or those that the environment was built from."""
-
     own = environment.facts.get("options", {})
 
     def spellings(key: str, usual: Sequence[str]) -> list[str]:
@@ -108,7 +109,6 @@ def _history_columns(environment: Environment) -> Wanted:
 
 
 def _ratings(environment: Environment, history: Any, text: Mapping[str, Any]) -> Iterator[Ratings]:
-
     feedback, dialect = environment.feedback, Dialect.parse(text, "recommend")
     assert feedback
     scale = (feedback.low, feedback.high)
@@ -118,7 +118,6 @@ def _ratings(environment: Environment, history: Any, text: Mapping[str, Any]) ->
 
 
 def _with_users(blocks: Iterable[Rows]) -> Iterator[Rows]:
-
     for rows in blocks:
         unread = [name for name in rows.columns if name not in ROLES]
         if unread and "user" not in rows.columns:
@@ -130,7 +129,6 @@ def _with_users(blocks: Iterable[Rows]) -> Iterator[Rows]:
 
 
 def _table(given: Any) -> tables.Table:
-
     if isinstance(given, Mapping):
         return pa.table({"item": list(map(str, given)), "rating": list(map(str, given.values()))})
     if not isinstance(given, Where):

@@ -221,6 +221,10 @@ def test_shards_are_recognised_in_any_mix_of_types_and_read_in_number_order():
         pd.DataFrame({"user_id": [user], "x": 1, "label": 1}).to_parquet(f"l/{name}.parquet")
     env = recbandit.build(folder)
     assert (env.user_ids, env.arm_ids, env.feature_names) == (["7", "8", "9"], ["1", "2"], ["x"])
+    pd.DataFrame({"x": [1], "label": 3}).to_parquet("l/labels_all.parquet")
+    assert recbandit.build(folder).facts["notes"] == ["labels_all.parquet is not read."]
+    with pytest.raises(InputError, match="are not numbered shards of one table"):
+        recbandit.build(write({"labels_test.csv": "x,label\n1,a\n"}, "l"))
     whole = recbandit.build(write({"labels.csv": "x,label\n1,a\n2,b\n"}, "l"))
     assert whole.facts["notes"][0].startswith("labels-1.parquet is not read")
 

@@ -49,7 +49,7 @@ def test_a_history_gives_that_users_scores_without_what_they_rated(trained, rati
     ("header", "kind"),
     [
         (["User ID"], "user"),
-        (["id"], "user"),
+        (["ID"], "user"),
         (["movieId"], "history"),
         (["item", "stars"], "history"),
     ],
@@ -99,16 +99,20 @@ class Private(recbandit.Policy):
 
     def start(self):
         self._totals = dict.fromkeys(range(self.problem.arms), 0)
+        self._steps = 0
 
     def select(self, context, open_arms):
+        self._steps += 1
         return min(open_arms.nonzero()[0], key=self._totals.get)
 
     def update(self, context, arm, reward):
         self._totals[arm] += reward * self.learns
 """
     write({"private.py": source})
-    recbandit.run(films, "private:Private", steps=99, seeds=1, learns=False).trained.save("whole")
-    with pytest.raises(InputError, match="without what it learnt, since _totals is not saved"):
+    unchanging = recbandit.run(films, "private:Private", steps=99, seeds=1, learns=False).trained
+    unchanging.save("whole")
+    assert unchanging.policy._steps == 99
+    with pytest.raises(InputError, match="without what it learnt.*_totals"):
         recbandit.run(films, "private:Private", steps=99, seeds=1).trained.save("policy")
 
 

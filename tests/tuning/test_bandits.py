@@ -146,7 +146,7 @@ def test_a_nan_score_is_an_error():
 @pytest.mark.parametrize("name", ["thompson", "a2c"])
 @pytest.mark.parametrize("feedback", [(2, 1), (-1, 1), (0.5, 1), ("x", 1), (0, None), (0, np.nan)])
 def test_bad_feedback_is_refused(name, feedback):
-    with pytest.raises(InputError, match=r"is not a (position|finite number)"):
+    with pytest.raises(InputError, match="give a position from 0 to 1, and a finite number"):
         begun(name).update(NOBODY, *feedback)
 
 

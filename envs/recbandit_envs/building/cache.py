@@ -10,9 +10,10 @@ import pyarrow as pa
 from filelock import FileLock
 
 from recbandit_envs.building.engine import Engine
-from recbandit_envs.building.recipe import MAX_ARMS, MAX_FEATURES, Inputs, Recipe, Source
+from recbandit_envs.building.recipe import MAX_ARMS, MAX_FEATURES, Recipe, Source
 from recbandit_envs.building.reference import reference_levels
 from recbandit_envs.datasets import FORMATS, downloads, recognise, synthetic
+from recbandit_envs.datasets.user_files import passed_over
 from recbandit_envs.digests import digest, python_sources
 from recbandit_envs.environment import MANIFEST, Environment
 from recbandit_envs.errors import InputError, unknown
@@ -87,18 +88,10 @@ class Order:
                 built.save(folder)
         files = [table for table in inputs.get("items", []) if isinstance(table, File)]
         is_synthetic = any(synthetic.is_beside(file) for file in files)
-        notes = built.facts["notes"] + self._unread(inputs)
+        unread = [f"{file.name} is not read." for file in passed_over(self.source, inputs)[:5]]
+        notes = built.facts["notes"] + unread
         facts = built.facts | {"synthetic": is_synthetic, "notes": notes}
         return replace(built, name=name, facts=facts)
-
-    def _unread(self, inputs: Inputs) -> list[str]:
-        if not isinstance(self.source, Location) or (folder := Folder(self.source)).named:
-            return []
-        read = [table for tables in inputs.values() for table in tables if isinstance(table, File)]
-        return [
-            f"{file.name} is not read, since a file without its number is taken for the whole."
-            for file in folder.passed_over(read)[:5]
-        ]
 
 
 def obtain(source: Any, options: Mapping[str, Any], engine: Engine | None = None) -> Environment:

@@ -19,7 +19,7 @@ from recbandit_envs.options import Names
 
 
 class Features(Recipe, Dialect):
-    signature = ("users*.csv", "users*.tsv", "users*.parquet")
+    signature = ("users.csv", "users.tsv", "users.parquet", "users*[0-9].*")
 
     task: Literal["contextual"] = "contextual"
     items: TableOption = Field(None, exclude=True)
@@ -32,8 +32,8 @@ class Features(Recipe, Dialect):
 
     def inputs(self, source: Source) -> Inputs:
         return {
-            "users": files.main_tables(source, None, "users"),
-            "items": files.other_tables(source, self.items, "items"),
+            "users": files.one_table(files.main_tables(source, None, "users")),
+            "items": files.one_table(files.other_tables(source, self.items, "items")),
         }
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:

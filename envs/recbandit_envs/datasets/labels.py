@@ -19,7 +19,7 @@ from recbandit_envs.rewards import LabelReward
 
 
 class Labels(Recipe, Dialect):
-    signature = ("labels*",)
+    signature = ("labels.*", "labels*[0-9].*")
 
     task: Literal["contextual"] = "contextual"
     label_column: str | None = None
@@ -27,7 +27,7 @@ class Labels(Recipe, Dialect):
     exclude_columns: Names
 
     def inputs(self, source: Source) -> Inputs:
-        return {"examples": files.main_tables(source, None, "labels")}
+        return {"examples": files.one_table(files.main_tables(source, None, "labels"))}
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
         shards = inputs["examples"]

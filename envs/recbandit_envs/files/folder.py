@@ -14,7 +14,6 @@ import xxhash
 from recbandit_envs.errors import InputError
 from recbandit_envs.storage import Location
 
-TABLES = (".csv", ".tsv", ".parquet", ".dat")
 CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 
 
@@ -36,6 +35,11 @@ class File:
     @property
     def stem(self) -> str:
         return self.name.rpartition(".")[0] or self.name
+
+    @property
+    def family(self) -> str:
+        """What numbered shards have in common."""
+        return re.sub(r"[\W\d_]", "", self.stem)
 
     @property
     def is_plain(self) -> bool:
@@ -108,13 +112,6 @@ class Folder:
             if found:
                 return sorted(found.values(), key=in_number_order)
         return []
-
-    def passed_over(self, read: list[File]) -> list[File]:
-        """Files that look like numbered shards of one in `read`, but are not in it."""
-        stems = {file.stem for file in read}
-        tables = (file for file in self.files if file.name.endswith(TABLES))
-        unread = (file for file in tables if file.stem not in stems)
-        return [file for file in unread if re.sub(r"[\W_]*\d[\W\d_]*$", "", file.stem) in stems]
 
     def need(self, *patterns: str) -> list[File]:
         if found := self.find(*patterns):

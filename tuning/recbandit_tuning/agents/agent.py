@@ -107,7 +107,7 @@ class Agent(Policy):
         return int(self.select_batch(np.array([context]), self._last_open)[0])
 
     def update(self, context: Floats, arm: int, reward: float) -> None:
-        self.problem.check_feedback(arm, reward)
+        arm, reward = self.problem.feedback(arm, reward)
         open_arms = self._last_open | (np.arange(self.problem.arms) == arm)
         self.update_batch(np.array([context]), np.array([arm]), np.array([reward]), open_arms)
 

@@ -45,8 +45,8 @@ class CompiledPolicy(Policy):
         return self._kernels.select(self._boxed(), self._shaped(context), mask)
 
     def update(self, context: Floats, arm: int, reward: float) -> None:
-        self.problem.check_feedback(arm, reward)
-        self._kernels.update(self._boxed(), self._shaped(context), int(arm), float(reward))
+        arm, reward = self.problem.feedback(arm, reward)
+        self._kernels.update(self._boxed(), self._shaped(context), arm, reward)
 
     def select_batch(self, contexts: Floats, open_arms: Mask) -> Ints:
         features = self._shaped(contexts, rank=2)

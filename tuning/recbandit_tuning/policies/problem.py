@@ -1,6 +1,8 @@
 """What a policy may know before its first step."""
 
 import math
+import operator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
@@ -47,11 +49,15 @@ class Problem:
             spread=spread,
         )
 
-    def check_feedback(self, arm: Any, reward: Any) -> None:
-        if not (isinstance(arm, int | np.integer) and 0 <= arm < self.arms):
-            raise InputError(f"arm {arm!r} is not a position from 0 to {self.arms - 1}")
-        if not (isinstance(reward, float | int | np.number | np.bool_) and math.isfinite(reward)):
-            raise InputError(f"reward {reward!r} is not a finite number")
+    def feedback(self, arm: Any, reward: Any) -> tuple[int, float]:
+        """An arm's position and its reward, checked."""
+        with suppress(TypeError):
+            if 0 <= operator.index(arm) < self.arms and math.isfinite(reward):
+                return int(arm), float(reward)
+        raise InputError(
+            f"cannot learn from arm {arm!r} with reward {reward!r}; give a position from 0 to "
+            f"{self.arms - 1}, and a finite number"
+        )
 
     def standardise(self, contexts: Floats) -> Floats:
         """Contexts with mean 0 and a mean square length of 1, over the environment's users."""

@@ -55,8 +55,10 @@ class Ranking:
             verdict = f"{name} is best"
         gap = self.against_baseline(leader)
         if gap and gap.is_negative and self.baseline:
+            share = -gap.mean / self.baseline.fresh.regret
+            digits = 0 if 0.01 <= share <= 0.99 else 2  # So that it is not rounded to none or all.
             verdict += (
-                f"{'; it has' if tied else ', with'} {-gap.mean / self.baseline.fresh.regret:.0%} "
+                f"{'; it has' if tied else ', with'} {share:.{digits}%} "
                 f"less regret than {self.baseline.trial.label} (a saving of {-gap.mean:,.1f}, "
                 f"95% interval {-gap.high:,.1f} to {-gap.low:,.1f})"
             )
