@@ -112,7 +112,7 @@ class Private(recbandit.Policy):
     unchanging = recbandit.run(films, "private:Private", steps=99, seeds=1, learns=False).trained
     unchanging.save("whole")
     assert unchanging.policy._steps == 99
-    with pytest.raises(InputError, match="without what it learnt.*_totals"):
+    with pytest.raises(InputError, match=r"without what it learnt.*_totals"):
         recbandit.run(films, "private:Private", steps=99, seeds=1).trained.save("policy")
 
 
