@@ -31,6 +31,11 @@ class Greedy(recbandit.Policy):
         self.pulls[arm] += 1
         self.means[arm] += (reward - self.means[arm]) / self.pulls[arm]
 """
+RECOMMEND = """
+import recbandit
+trained = recbandit.load_policy("policy")
+for _ in range(1000): trained.recommend({})
+"""
 GYM = """
 import gymnasium, numpy
 env = gymnasium.make_vec("recbandit_envs:RecBandit-v0", 256, path="{}")
@@ -97,7 +102,8 @@ def cases(small, medium, awkward):
         "run thompson, 5,000 arms": f"run arms {once} thompson",
         "run lints shared, 5,000 arms": f"run arms {once} lints --set model=shared",
         "run lints, 300 features, 10k steps": f"run wide {once} lints {short}",
-        "the same, shared": f"run wide {once} lints {short} --set model=shared",
+        "the same, linucb": f"run wide {once} linucb {short}",
+        "the same, lints shared": f"run wide {once} lints {short} --set model=shared",
         "run ppo": f"run films {once} ppo",
         "run a Python policy, 1M steps": f"run films {once} own:Greedy --steps 1000000",
         "recommend": "recommend policy --user 1",
@@ -107,6 +113,8 @@ def cases(small, medium, awkward):
             "-c",
             f"import recbandit as r; r.run(r.build('{small}'), 'linucb', seeds=1)",
         ],
+        "Python: 1,000 recommendations": ["-c", RECOMMEND.format("1")],
+        "the same, from histories": ["-c", RECOMMEND.format("history={'1': 5, '2': 1}")],
         "Gymnasium": ["-c", GYM.format("films")],
         "Gymnasium, 5,000 arms": ["-c", GYM.format("arms")],
         "sweep demo": "sweep demo",
