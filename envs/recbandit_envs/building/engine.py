@@ -65,6 +65,8 @@ def _on_ray(summarise: Callable[[Sequence[Any]], S], parts: Sequence[Any]) -> It
     tasks = [{"group": index} for index in range(len(groups))]
     dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
     dataset.context.enable_progress_bars = False
+    # Reserving would allow only one task for the first second, and there is only one operator.
+    dataset.context.op_resource_reservation_enabled = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     for row in dataset.map(run).iter_rows():
         if isinstance(summary := pickle.loads(row["summary"]), Exception):
