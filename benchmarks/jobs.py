@@ -45,6 +45,7 @@ def compare(folder):
     try:
         heading("what", "CLI, seconds", "job, seconds")
         submit = [RAY, "job", "submit", "--address", f"http://{cluster.webui_url}", "--"]
+        command([*submit, "true"])  # The first job waits for the node's agent to start.
         for (name, arguments), direct in zip(commands(folder).items(), alone, strict=True):
             row(name, direct, command([*submit, *CLI, *arguments])[0])
     finally:
