@@ -2,6 +2,7 @@ import copy
 import io
 import json
 import pickle
+import random
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 import recbandit
 from recbandit import InputError
 from recbandit.newcomers import kind_of
+from recbandit_tuning.policies.snapshots import whole_snapshot
 from support import cli, write
 
 
@@ -114,6 +116,28 @@ class Private(recbandit.Policy):
     assert unchanging.policy._steps == 99
     with pytest.raises(InputError, match=r"without what it learnt.*_totals"):
         recbandit.run(films, "private:Private", steps=99, seeds=1).trained.save("policy")
+
+
+@pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_policy_is_not_saved_with_part_of_what_it_learnt(films, generator):
+    class Halves(recbandit.Policy):
+        def start(self):
+            self.pulls, self._sums = np.ones(self.problem.arms), np.ones(self.problem.arms)
+            self._dice = generator(1)
+
+        def select(self, context, open_arms):
+            noise = [self._dice.random() for _ in open_arms]
+            return np.where(open_arms, self._sums / self.pulls + noise, -1).argmax()
+
+        def update(self, context, arm, reward):
+            self.pulls[arm] += 1
+            self._sums[arm] += reward
+
+    halves = recbandit.run(films, Halves, steps=99, seeds=1).trained
+    with pytest.raises(InputError, match="_sums"):
+        whole_snapshot(halves.policy, films)
+    halves.policy._sums[:] = 1  # Now only the private generator differs from a new policy's.
+    assert list(whole_snapshot(halves.policy, films)) == ["pulls"]
 
 
 def test_without_contexts_the_last_periods_open_arms_are_ranked(genres):

@@ -1,6 +1,7 @@
 """Making sure that what is saved of a policy is what it learnt."""
 
 from copy import deepcopy
+from random import Random
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from recbandit_tuning.policies.policy import Policy
 
 
 def whole_snapshot(policy: Policy, environment: Environment) -> dict[str, Array]:
-    """The policy's snapshot, unless that would load as a policy that has learnt nothing."""
+    """The policy's snapshot, unless a policy that was loaded from it would score differently."""
     snapshot = policy.snapshot()
     private = [name for name in vars(policy) if name.startswith("_")]
     if private and policy_name(policy) not in BUILT_IN and _forgets(policy, snapshot, environment):
@@ -25,7 +26,7 @@ def whole_snapshot(policy: Policy, environment: Environment) -> dict[str, Array]
 
 def restored(policy: Policy, snapshot: dict[str, Array]) -> Policy:
     """A new policy with the same settings, as it would be loaded."""
-    twin = _begun_again(policy)
+    twin = type(policy)(**policy.parameters).begin(policy.problem, 0)
     twin.restore(snapshot)
     return twin
 
@@ -36,16 +37,16 @@ def some_contexts(environment: Environment) -> Floats:
 
 def _forgets(policy: Policy, snapshot: dict[str, Array], environment: Environment) -> bool:
     def scores(probe: Policy) -> Floats:
-        probe.rng = np.random.default_rng(0)
+        for name, value in vars(probe).items():  # A generator's state is not learning.
+            if isinstance(value, np.random.Generator):
+                setattr(probe, name, np.random.default_rng(0))
+            elif isinstance(value, Random | np.random.RandomState):
+                value.seed(0)
         return np.asarray(probe.scores(some_contexts(environment).copy()))
 
     try:  # On copies alone, since scoring may count as steps.
-        live, loaded = scores(deepcopy(policy)), scores(restored(policy, deepcopy(snapshot)))
-        blank = scores(_begun_again(policy))
+        live, again = scores(deepcopy(policy)), scores(deepcopy(policy))
+        loaded = scores(restored(policy, deepcopy(snapshot)))
+        return np.array_equal(live, again) and not np.allclose(live, loaded)
     except Exception:  # A user's policy need not allow any of this, and is then taken at its word.
         return False
-    return np.array_equal(loaded, blank) and not np.array_equal(loaded, live)
-
-
-def _begun_again(policy: Policy) -> Policy:
-    return type(policy)(**policy.parameters).begin(policy.problem, 0)
