@@ -65,7 +65,7 @@ class SweepResult:
     def policies(self) -> list[str]:
         """The folders of the saved policies, each setting's from best to worst."""
         folders = (policy_folders(self.results, ranking) for ranking in self.results.rankings)
-        return [str(folder) for saved in folders for _, folder in saved]
+        return [str(folder) for saved in folders for folder in saved]
 
     @property
     def errors(self) -> dict[str, str]:

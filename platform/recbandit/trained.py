@@ -132,14 +132,7 @@ def load_policy(where: Where) -> TrainedPolicy:
     """Open a saved policy, or the winner of a sweep's folder. It needs neither Ray nor torch."""
     folder = existing(where)
     if folder.holds(SWEEP_MANIFEST):
-        if not (winners := Store(folder).read_record().winners):
-            raise InputError(f"the sweep in {folder} has no winner yet; run it to its end")
-        if len(winners) != 1:
-            listed = "; ".join(f"{folder}/policies/{name} for {of}" for of, name in winners.items())
-            raise InputError(
-                f"this sweep has {len(winners)} winners; give one policy's folder. {listed}"
-            )
-        folder = folder / "policies" / next(iter(winners.values()))
+        folder = _winner(folder)
     record, snapshot = folder.read_saved(MANIFEST, "a saved policy")
     if "code" in record:
         sources = {name: (folder / "code" / name).read() for name in record["code"]}
@@ -148,3 +141,17 @@ def load_policy(where: Where) -> TrainedPolicy:
     environment = Environment.load(folder / "environment")
     policy.begin(Problem.of(environment, record["steps"])).restore(snapshot)
     return TrainedPolicy(environment, policy)
+
+
+def _winner(sweep: Location) -> Location:
+    winners, policies = Store(sweep).read_record().winners, sweep / "policies"
+    if not winners:
+        raise InputError(f"the sweep in {sweep} has no winner yet; run it to its end")
+    if len(winners) > 1:
+        listed = "; ".join(f"{policies / name} for {of}" for of, name in winners.items() if name)
+        raise InputError(
+            f"this sweep has {len(winners)} winners; give one policy's folder. {listed}"
+        )
+    if not (name := next(iter(winners.values()))):
+        raise InputError(f"this sweep's winner could not be saved; any others are in {policies}")
+    return policies / name

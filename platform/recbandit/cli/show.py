@@ -129,7 +129,7 @@ def plan(planned: "Plan", folder: Location) -> None:
 
 
 def sweep(result: "SweepResult") -> None:
-    from recbandit.reporting.outputs import policy_folders
+    from recbandit.reporting.outputs import winner_folder
 
     results = result.results
     rankings = {ranking.setting: ranking for ranking in results.rankings}
@@ -146,8 +146,10 @@ def sweep(result: "SweepResult") -> None:
             say(f"and {len(rows) - len(lines):,} more in summary.csv")
         if ranking := rankings.get(setting):
             say("", ranking.conclusion)
-            for _, folder in policy_folders(results, ranking)[:1]:
+            if folder := winner_folder(results, ranking):
                 say(f"Policy: {folder}")
+            elif results.record.finished:
+                say(f"The winner could not be saved. Any others are in {result.folder}/policies")
     say("", f"Report: {result.folder}/report.html")
     if not results.record.finished:
         say("This sweep has not finished, so its conclusions may change. Run it again to resume.")

@@ -46,17 +46,22 @@ def save_policies(results: Results, plan: Plan) -> None:
             write_policy(folder, environment, policy, trial.steps, snapshot, code[trial.policy])
         elif code[trial.policy]:
             log.warning("%s could not be saved; recbandit.check_policy says why", trial.label)
-    results.record.winners = {
-        str(ranking.setting): folder.name
-        for ranking in results.rankings
-        for _, folder in policy_folders(results, ranking)[:1]
+    winners = {
+        str(ranking.setting): winner_folder(results, ranking) for ranking in results.rankings
     }
+    results.record.winners = {of: folder.name if folder else None for of, folder in winners.items()}
 
 
-def policy_folders(results: Results, ranking: Ranking) -> list[tuple[Trial, Location]]:
+def policy_folders(results: Results, ranking: Ranking) -> list[Location]:
     """The finalists that were saved, best first."""
-    folders = ((f.trial, _policy_folder(results, f.trial)) for f in ranking.finalists)
-    return [(trial, folder) for trial, folder in folders if folder.holds(MANIFEST)]
+    folders = (_policy_folder(results, finalist.trial) for finalist in ranking.finalists)
+    return [folder for folder in folders if folder.holds(MANIFEST)]
+
+
+def winner_folder(results: Results, ranking: Ranking) -> Location | None:
+    """None if the winner could not be saved. A runner-up never stands in for it."""
+    folder = _policy_folder(results, ranking.finalists[0].trial)
+    return folder if folder.holds(MANIFEST) else None
 
 
 def _policy_folder(results: Results, trial: Trial) -> Location:

@@ -9,7 +9,7 @@ import pandas as pd
 from mlflow.entities import LoggedModelOutput, LoggedModelStatus
 
 from recbandit import newcomers
-from recbandit.reporting.outputs import policy_folders
+from recbandit.reporting.outputs import winner_folder
 from recbandit.tracking.mirror import PARENT, Mirror
 from recbandit.trained import TrainedPolicy, load_policy
 from recbandit_envs.storage import Location
@@ -42,14 +42,15 @@ def _load_pyfunc(path: str) -> Recommender:
 
 
 def log_winner(mirror: Mirror, results: Results, ranking: Ranking) -> None:
-    """Log the best policy that was saved, unless it is there already."""
-    if not (saved := policy_folders(results, ranking)):
+    """Log a setting's winner, unless it is there already."""
+    name, receipt = f"winner-{ranking.setting.slug}", f"recbandit.logged.{ranking.setting.slug}"
+    client, trial = mirror.client, ranking.finalists[0].trial
+    if not (folder := winner_folder(results, ranking)):
+        for tag in mirror.tags[PARENT].keys() & {name, receipt}:  # They name an earlier winner.
+            client.delete_tag(mirror.parent, tag)
         return
-    trial, folder = saved[0]
-    name = f"winner-{ranking.setting.slug}"
-    if mirror.tags[PARENT].get(f"recbandit.logged.{ranking.setting.slug}") == folder.name:
+    if mirror.tags[PARENT].get(receipt) == folder.name:
         return
-    client = mirror.client
     with tempfile.TemporaryDirectory() as scratch:
         data, model = Path(scratch, "policy"), Path(scratch, "model")
         folder.copy_to(Location.of(data))
@@ -66,9 +67,4 @@ def log_winner(mirror: Mirror, results: Results, ranking: Ranking) -> None:
         client.log_model_artifacts(logged.model_id, str(model))
     client.finalize_logged_model(logged.model_id, LoggedModelStatus.READY)
     client.log_outputs(mirror.parent, [LoggedModelOutput(logged.model_id, trial.steps)])
-    mirror.tag(
-        {
-            name: f"models:/{logged.model_id}",
-            f"recbandit.logged.{ranking.setting.slug}": folder.name,
-        }
-    )
+    mirror.tag({name: f"models:/{logged.model_id}", receipt: folder.name})

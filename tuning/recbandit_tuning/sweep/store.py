@@ -29,8 +29,8 @@ class Record:
     trials: list[Trial] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
-    winners: dict[str, str] = field(default_factory=dict)
-    """By setting, the folder in `policies/` of the best policy that could be saved."""
+    winners: dict[str, str | None] = field(default_factory=dict)
+    """By setting, the winner's folder in `policies/`, or None if it could not be saved."""
     finished: bool = False
 
 
