@@ -101,7 +101,7 @@ def _history_columns(environment: Environment) -> Wanted:
     def spellings(key: str, usual: Sequence[str]) -> list[str]:
         return [name for name in (own.get(key), *usual) if name]
 
-    required = {"item": spellings("item_column", (*ITEM_NAMES, "id"))}
+    required = {"item": spellings("item_column", ITEM_NAMES)}  # Not `id`, which may number rows.
     optional = {"user": spellings("user_column", USER_NAMES)}
     is_clicks = own.get("values") == "clicks"
     (optional if is_clicks else required)["rating"] = spellings("rating_column", RATING_NAMES)

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -68,6 +68,7 @@ def run(
 ) -> RunResult:
     """Simulate `policy`, a name, a class or an instance, for seeds 0 to `seeds` - 1."""
     chosen = _instance(policy, parameters)
+    code = _code_of(chosen)
     asked = {"steps": steps, "seeds": seeds, "update_every": update_every}
     on = _Conditions.parse(asked, "run")
     built = build(environment)
@@ -77,7 +78,8 @@ def run(
         outcomes = simulate(built, chosen, on.steps, range(on.seeds), on.update_every)
     names = {"environment": built.name, "policy": policy_name(chosen)}
     configuration = names | dict(on) | chosen.parameters
-    return RunResult.of(outcomes, configuration=configuration, trained=TrainedPolicy(built, chosen))
+    trained = TrainedPolicy(built, chosen, code)
+    return RunResult.of(outcomes, configuration=configuration, trained=trained)
 
 
 def check_policy(policy: PolicyChoice, /, **parameters: Any) -> None:
@@ -97,3 +99,11 @@ def _instance(policy: PolicyChoice, parameters: dict[str, Any]) -> Policy:
     if not (inspect.isclass(policy) and issubclass(policy, Policy)):
         raise InputError(f"{policy!r} is not a policy's name or a subclass of recbandit.Policy")
     return policy(**parameters)
+
+
+def _code_of(policy: Policy) -> UserCode | None:
+    """None for a built-in policy, and for a class that has no module's file of its own."""
+    if ":" in (name := policy_name(policy)) and not name.startswith("__main__:"):
+        with suppress(InputError):
+            return UserCode.find(name, [])
+    return None

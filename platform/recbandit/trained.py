@@ -1,7 +1,8 @@
 """A trained policy, saved without pickle, and its recommendations."""
 
+import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -23,6 +24,7 @@ from recbandit_tuning.sweep.user_code import UserCode
 if TYPE_CHECKING:
     import pandas as pd
 
+log = logging.getLogger("recbandit")
 MANIFEST = "policy.json"
 
 
@@ -40,11 +42,13 @@ class TrainedPolicy:
 
     environment: Environment
     policy: Policy
+    code: UserCode | None = field(default=None, repr=False)
+    """A user's modules as they were when it ran. Their files may have changed since."""
 
     def afresh(self, seed: int | None = None) -> Self:
         """The same settings with nothing learnt, so that only real feedback counts."""
         policy = type(self.policy)(**self.policy.parameters).begin(self.policy.problem, seed)
-        return type(self)(self.environment, policy)
+        return replace(self, policy=policy)
 
     def recommend(
         self, user: Any = None, *, history: Any = None, contexts: Any = None, **options: Any
@@ -98,10 +102,9 @@ class TrainedPolicy:
 
     def save(self, where: Where) -> None:
         steps, snapshot = self.policy.problem.steps, whole_snapshot(self.policy, self.environment)
-        code = None
-        if ":" in (name := policy_name(self.policy)) and not name.startswith("__main__:"):
-            code = UserCode.find(name, [])
-        write_policy(lasting(where), self.environment, self.policy, steps, snapshot, code)
+        if (name := policy_name(self.policy)).startswith("__main__:"):
+            log.warning("Only a program that defines %s can load it; move it to a module", name)
+        write_policy(lasting(where), self.environment, self.policy, steps, snapshot, self.code)
 
 
 def write_policy(
@@ -134,24 +137,30 @@ def load_policy(where: Where) -> TrainedPolicy:
     if folder.holds(SWEEP_MANIFEST):
         folder = _winner(folder)
     record, snapshot = folder.read_saved(MANIFEST, "a saved policy")
+    code = None
     if "code" in record:
         sources = {name: (folder / "code" / name).read() for name in record["code"]}
-        UserCode(Path(str(folder / "code")), sources, installed=False).make_importable()
+        code = UserCode(Path(str(folder / "code")), sources, installed=False)
+        code.make_importable()
     policy = make_policy(record["policy"], record["parameters"])
     environment = Environment.load(folder / "environment")
     policy.begin(Problem.of(environment, record["steps"])).restore(snapshot)
-    return TrainedPolicy(environment, policy)
+    return TrainedPolicy(environment, policy, code)
 
 
 def _winner(sweep: Location) -> Location:
-    winners, policies = Store(sweep).read_record().winners, sweep / "policies"
-    if not winners:
+    record, policies = Store(sweep).read_record(), sweep / "policies"
+    if not (winners := record.winners):
         raise InputError(f"the sweep in {sweep} has no winner yet; run it to its end")
     if len(winners) > 1:
         listed = "; ".join(f"{policies / name} for {of}" for of, name in winners.items() if name)
         raise InputError(
-            f"this sweep has {len(winners)} winners; give one policy's folder. {listed}"
+            f"this sweep has {len(winners)} settings; give one policy's folder. {listed}"
         )
     if not (name := next(iter(winners.values()))):
-        raise InputError(f"this sweep's winner could not be saved; any others are in {policies}")
+        raise InputError(
+            f"this sweep's winner failed or could not be saved; any others are in {policies}"
+        )
+    if not record.finished:
+        log.warning("The latest sweep in %s has not finished; using the last that did", sweep)
     return policies / name

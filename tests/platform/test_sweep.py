@@ -167,37 +167,6 @@ def test_new_names_reach_the_winner_and_mlflow_without_a_new_trial(ray_cluster, 
     assert recbandit.load_policy("out").recommend(1).title.str.startswith("Renamed").all()
 
 
-def test_a_runner_up_does_not_stand_in_for_a_winner_that_is_not_saved(ray_cluster, ratings):
-    source = """
-import numpy as np, recbandit
-
-class Keeper(recbandit.Policy):
-    def start(self):
-        self.rewards = {arm: [5] for arm in range(self.problem.arms)}
-
-    def select(self, context, open_arms):
-        return max(np.flatnonzero(open_arms), key=lambda arm: np.mean(self.rewards[arm]))
-
-    def update(self, context, arm, reward):
-        self.rewards[arm].append(reward)
-"""
-    spec = {"name": "unsaved", "environments": {"e": {"source": str(ratings), "arms": 5}}}
-    spec |= {"steps": 300, "seeds": 3}
-
-    def winner_tags():
-        return [tag for tag in tracked("unsaved")[1][0].data.tags if tag.startswith("winner")]
-
-    recbandit.sweep(spec | {"policies": ["random"]}, "out")
-    assert winner_tags()
-    spec["policies"] = ["random", "keeper:Keeper"]
-    write({"keeper.py": source, "spec.yaml": yaml.dump(spec)})
-    assert "Keeper is best" in recbandit.sweep("spec.yaml", "out").conclusions[0]
-    assert not winner_tags()
-    assert "winner could not be saved" in cli("report", "out").stdout
-    with pytest.raises(recbandit.InputError, match="winner could not be saved"):
-        recbandit.load_policy("out")
-
-
 def test_only_what_is_new_runs(result, spec):
     folder = shutil.copytree(result.folder, "copy")
     (Location.of(folder) / "sweep.json").write_record({"id": "copy", "trials": []})

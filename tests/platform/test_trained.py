@@ -114,7 +114,7 @@ class Private(recbandit.Policy):
     unchanging = recbandit.run(films, "private:Private", steps=99, seeds=1, learns=False).trained
     unchanging.save("whole")
     assert unchanging.policy._steps == 99
-    with pytest.raises(InputError, match=r"without what it learnt.*_totals"):
+    with pytest.raises(InputError, match=r"scores differently.*_totals"):
         recbandit.run(films, "private:Private", steps=99, seeds=1).trained.save("policy")
 
 
@@ -138,6 +138,35 @@ def test_a_policy_is_not_saved_with_part_of_what_it_learnt(films, generator):
         whole_snapshot(halves.policy, films)
     halves.policy._sums[:] = 1  # Now only the private generator differs from a new policy's.
     assert list(whole_snapshot(halves.policy, films)) == ["pulls"]
+
+
+def test_a_policy_is_saved_with_the_code_that_it_ran(films):
+    source = """
+import numpy as np, recbandit
+
+class Edited(recbandit.Policy):
+    def select(self, context, open_arms):
+        return np.flatnonzero(open_arms)[{}]
+
+    def update(self, context, arm, reward):
+        pass
+"""
+    versions = {}
+    for position in (0, -1):
+        write({"edited.py": source.format(position)})
+        versions[position] = recbandit.run(films, "edited:Edited", steps=9, seeds=1).trained
+    for position, trained in versions.items():
+        trained.save(f"v{position}")
+    first, _ = recbandit.load_policy("v0"), recbandit.load_policy("v-1")
+    first.afresh().save("v0")
+    for position in versions:
+        assert recbandit.load_policy(f"v{position}").recommend(1).arm[0] == films.arm_ids[position]
+
+
+def test_row_numbers_are_not_taken_for_items(trained):
+    write({"history.csv": "id,user,film,stars\n1,ann,3,5\n2,ann,7,1\n"})
+    with pytest.raises(InputError, match="no item column"):
+        trained.recommend(history="history.csv")
 
 
 def test_without_contexts_the_last_periods_open_arms_are_ranked(genres):

@@ -56,6 +56,11 @@ class KeepsADictionary(FirstOpen):
         self.seen = {}
 
 
+class CannotRestore(FirstOpen):
+    def restore(self, snapshot):
+        self.weights = snapshot["weights"]
+
+
 @pytest.mark.parametrize(
     ("policy", "message"),
     [
@@ -64,6 +69,7 @@ class KeepsADictionary(FirstOpen):
         (RemembersSeeds, "does not repeat"),
         (Scribbles, "changed the context"),
         (KeepsADictionary, "seen is not an array"),
+        (CannotRestore, "loading it raises KeyError"),
     ],
 )
 def test_a_breach_is_named(policy, message):

@@ -148,7 +148,7 @@ def sweep(result: "SweepResult") -> None:
             say("", ranking.conclusion)
             if folder := winner_folder(results, ranking):
                 say(f"Policy: {folder}")
-            elif results.record.finished:
+            elif ranking.winner and results.record.finished:
                 say(f"The winner could not be saved. Any others are in {result.folder}/policies")
     say("", f"Report: {result.folder}/report.html")
     if not results.record.finished:

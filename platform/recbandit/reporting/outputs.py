@@ -46,10 +46,11 @@ def save_policies(results: Results, plan: Plan) -> None:
             write_policy(folder, environment, policy, trial.steps, snapshot, code[trial.policy])
         elif code[trial.policy]:
             log.warning("%s could not be saved; recbandit.check_policy says why", trial.label)
-    winners = {
-        str(ranking.setting): winner_folder(results, ranking) for ranking in results.rankings
-    }
-    results.record.winners = {of: folder.name if folder else None for of, folder in winners.items()}
+    winners: dict[str, str | None] = {str(trial.setting): None for trial in results.record.trials}
+    for ranking in results.rankings:
+        if saved := winner_folder(results, ranking):
+            winners[str(ranking.setting)] = saved.name
+    results.record.winners = winners
 
 
 def policy_folders(results: Results, ranking: Ranking) -> list[Location]:
@@ -59,9 +60,9 @@ def policy_folders(results: Results, ranking: Ranking) -> list[Location]:
 
 
 def winner_folder(results: Results, ranking: Ranking) -> Location | None:
-    """None if the winner could not be saved. A runner-up never stands in for it."""
-    folder = _policy_folder(results, ranking.finalists[0].trial)
-    return folder if folder.holds(MANIFEST) else None
+    """None if the winner failed or could not be saved. A runner-up never stands in for it."""
+    folder = ranking.winner and _policy_folder(results, ranking.winner.trial)
+    return folder if folder and folder.holds(MANIFEST) else None
 
 
 def _policy_folder(results: Results, trial: Trial) -> Location:

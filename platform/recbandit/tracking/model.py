@@ -13,7 +13,12 @@ from recbandit.reporting.outputs import winner_folder
 from recbandit.tracking.mirror import PARENT, Mirror
 from recbandit.trained import TrainedPolicy, load_policy
 from recbandit_envs.storage import Location
-from recbandit_tuning.sweep.results import Ranking, Results
+from recbandit_tuning.sweep.results import Results
+from recbandit_tuning.sweep.trial import Trial
+
+WINNER = "winner-"
+RECEIPT = "recbandit.logged."
+"""Starts the tag that names the folder from which a winner was logged."""
 
 
 class Recommender:
@@ -41,14 +46,19 @@ def _load_pyfunc(path: str) -> Recommender:
     return Recommender(load_policy(path))
 
 
-def log_winner(mirror: Mirror, results: Results, ranking: Ranking) -> None:
-    """Log a setting's winner, unless it is there already."""
-    name, receipt = f"winner-{ranking.setting.slug}", f"recbandit.logged.{ranking.setting.slug}"
-    client, trial = mirror.client, ranking.finalists[0].trial
-    if not (folder := winner_folder(results, ranking)):
-        for tag in mirror.tags[PARENT].keys() & {name, receipt}:  # They name an earlier winner.
-            client.delete_tag(mirror.parent, tag)
-        return
+def log_winners(mirror: Mirror, results: Results) -> None:
+    """Tag a finished sweep's run with its winners, and with no earlier ones."""
+    stale = {tag for tag in mirror.tags[PARENT] if tag.startswith((WINNER, RECEIPT))}
+    for ranking in results.rankings:
+        if folder := winner_folder(results, ranking):
+            _log(mirror, ranking.finalists[0].trial, folder)
+            stale -= {prefix + ranking.setting.slug for prefix in (WINNER, RECEIPT)}
+    for tag in stale:
+        mirror.client.delete_tag(mirror.parent, tag)
+
+
+def _log(mirror: Mirror, trial: Trial, folder: Location) -> None:
+    client, name, receipt = mirror.client, WINNER + trial.setting.slug, RECEIPT + trial.setting.slug
     if mirror.tags[PARENT].get(receipt) == folder.name:
         return
     with tempfile.TemporaryDirectory() as scratch:

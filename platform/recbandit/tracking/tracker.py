@@ -69,7 +69,7 @@ class Tracker:
         return self._failure
 
     def _complete(self, mirror: "Mirror") -> None:
-        from recbandit.tracking.model import log_winner
+        from recbandit.tracking.model import log_winners
 
         results, record = self.results, self.results.record
         # Entries with different labels may share a trial, which has one run.
@@ -83,8 +83,8 @@ class Tracker:
         conclusions = "\n\n".join(ranking.conclusion for ranking in results.rankings)
         mirror.tag({"mlflow.note.content": conclusions[:5000], "folder": str(results.store.folder)})
         mirror.upload(results.store.folder, ["spec.yaml", *OUTPUTS])
-        for ranking in results.rankings:
-            log_winner(mirror, results, ranking)
+        if record.finished:
+            log_winners(mirror, results)
         mirror.close_all("FAILED" if record.errors else "FINISHED" if record.finished else "KILLED")
 
     def _later(self, action: Callable[["Mirror"], None]) -> None:

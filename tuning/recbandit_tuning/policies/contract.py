@@ -9,7 +9,7 @@ from recbandit_envs.building.calibration import cosine_reward
 from recbandit_envs.building.genres import from_rating_counts
 from recbandit_envs.environment import Environment
 from recbandit_tuning.policies.policy import Policy
-from recbandit_tuning.policies.snapshots import restored, some_contexts
+from recbandit_tuning.policies.snapshots import restored, some_contexts, whole_snapshot
 from recbandit_tuning.simulation.blocks import SelfPlaying
 from recbandit_tuning.simulation.simulator import simulate
 
@@ -52,7 +52,7 @@ def _check(policy: Policy, environment: Environment) -> None:
     if (context != contexts[0]).any() or (open_arms != environment.open_arms[0]).any():
         raise ContractError("it changed the context or open_arms that it was given")
 
-    loaded = restored(policy, policy.snapshot())
+    loaded = restored(policy, whole_snapshot(policy, environment))
     scores = np.asarray(policy.scores(contexts))
     if scores.shape != (len(contexts), policy.problem.arms) or np.isnan(scores).any():
         raise ContractError("scores() must give a number for each context and arm")

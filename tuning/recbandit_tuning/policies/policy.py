@@ -90,7 +90,7 @@ class Policy(ABC):
             try:
                 learnt[name] = np.array(value)
                 is_plain = learnt[name].dtype.kind in "biufU"
-            except ValueError:
+            except Exception:  # Such as ragged lists, or a tensor that is being trained.
                 is_plain = False
             if not is_plain:
                 raise InputError(

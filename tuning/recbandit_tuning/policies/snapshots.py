@@ -13,14 +13,18 @@ from recbandit_tuning.policies.policy import Policy
 
 
 def whole_snapshot(policy: Policy, environment: Environment) -> dict[str, Array]:
-    """The policy's snapshot, unless a policy that was loaded from it would score differently."""
-    snapshot = policy.snapshot()
-    private = [name for name in vars(policy) if name.startswith("_")]
-    if private and policy_name(policy) not in BUILT_IN and _forgets(policy, snapshot, environment):
-        raise InputError(
-            f"{type(policy).__name__} would be saved without what it learnt, since private "
-            f"attributes ({', '.join(private)}) are left out; write snapshot() and restore()"
-        )
+    """The policy's snapshot, or an InputError if it would not load as the same policy."""
+    if policy_name(policy) in BUILT_IN:
+        return policy.snapshot()
+    try:
+        snapshot = {key: np.asarray(value) for key, value in policy.snapshot().items()}
+        problem = _loss(policy, snapshot, environment)
+    except InputError:
+        raise
+    except Exception as error:  # A user's code can raise anything.
+        problem = f"saving and loading it raises {type(error).__name__}: {error}"
+    if problem:
+        raise InputError(f"{type(policy).__name__} cannot be saved: {problem}")
     return snapshot
 
 
@@ -32,21 +36,33 @@ def restored(policy: Policy, snapshot: dict[str, Array]) -> Policy:
 
 
 def some_contexts(environment: Environment) -> Floats:
-    return environment.contexts[:5] if environment.is_contextual else np.zeros((1, 0))
+    # By default, scoring a context takes a selection for each arm.
+    count = 5 if len(environment.arm_ids) <= 1000 else 1
+    return environment.contexts[:count] if environment.is_contextual else np.zeros((1, 0))
 
 
-def _forgets(policy: Policy, snapshot: dict[str, Array], environment: Environment) -> bool:
-    def scores(probe: Policy) -> Floats:
-        for name, value in vars(probe).items():  # A generator's state is not learning.
-            if isinstance(value, np.random.Generator):
-                setattr(probe, name, np.random.default_rng(0))
-            elif isinstance(value, Random | np.random.RandomState):
-                value.seed(0)
-        return np.asarray(probe.scores(some_contexts(environment).copy()))
-
+def _loss(policy: Policy, snapshot: dict[str, Array], environment: Environment) -> str | None:
+    """What the snapshot lacks, if that can be told."""
+    if odd := [key for key, array in snapshot.items() if array.dtype.hasobject]:
+        return f"'{odd[0]}' in its snapshot() is not an array of numbers or text"
+    contexts = some_contexts(environment)
     try:  # On copies alone, since scoring may count as steps.
-        live, again = scores(deepcopy(policy)), scores(deepcopy(policy))
-        loaded = scores(restored(policy, deepcopy(snapshot)))
-        return np.array_equal(live, again) and not np.allclose(live, loaded)
-    except Exception:  # A user's policy need not allow any of this, and is then taken at its word.
-        return False
+        live, again = _scores(deepcopy(policy), contexts), _scores(deepcopy(policy), contexts)
+    except Exception:  # A policy need not allow this, and is then taken at its word.
+        return None
+    if not np.array_equal(live, again):
+        return None
+    if np.allclose(live, _scores(restored(policy, deepcopy(snapshot)), contexts)):
+        return None
+    private = ", ".join(name for name in vars(policy) if name.startswith("_"))
+    cause = f"; private attributes ({private}) are left out unless you write both"
+    return f"it scores differently after snapshot() and restore(){cause if private else ''}"
+
+
+def _scores(probe: Policy, contexts: Floats) -> Floats:
+    for name, value in vars(probe).items():  # A generator's state is not learning.
+        if isinstance(value, np.random.Generator):
+            setattr(probe, name, np.random.default_rng(0))
+        elif isinstance(value, Random | np.random.RandomState):
+            value.seed(0)
+    return np.asarray(probe.scores(contexts.copy()))

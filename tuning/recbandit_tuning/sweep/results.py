@@ -27,6 +27,14 @@ class Ranking:
     finalists: list[Finalist]
     """From least regret to most. The oracle is not among them."""
     baseline: Finalist | None
+    absent: list[str]
+    """The labels of policies that failed, or have not yet run all their seeds."""
+    overdue: Trial | None
+    """The trial that led on the first seeds, if it is absent."""
+
+    @property
+    def winner(self) -> Finalist | None:
+        return None if self.overdue else self.finalists[0]
 
     @property
     def tied(self) -> list[Finalist]:
@@ -41,6 +49,13 @@ class Ranking:
 
     @property
     def conclusion(self) -> str:
+        if self.overdue:
+            cause = f"{self.overdue.title} led, but did not finish its fresh seeds"
+            return f"On {self.setting}: there is no winner. {cause}."
+        left_out = f" Left out for lack of results: {_listed(self.absent)}." if self.absent else ""
+        return f"On {self.setting}: {self._verdict()}.{left_out}"
+
+    def _verdict(self) -> str:
         leader, *tied = self.tied
         name, seeds = leader.trial.title, len(leader.fresh.regrets)
         if len(self.finalists) == 1:
@@ -48,8 +63,7 @@ class Ranking:
         elif seeds == 1:
             verdict = f"{name} leads, but one seed cannot separate policies"
         elif tied:
-            rivals = [finalist.trial.label for finalist in tied]
-            others = ", ".join(rivals) if len(rivals) <= 3 else f"{len(rivals)} others"
+            others = _listed([finalist.trial.label for finalist in tied])
             verdict = f"{name} leads, but {seeds} fresh seeds cannot separate it from {others}"
         else:
             verdict = f"{name} is best"
@@ -62,7 +76,7 @@ class Ranking:
                 f"less regret than {self.baseline.trial.label} (a saving of {-gap.mean:,.1f}, "
                 f"95% interval {-gap.high:,.1f} to {-gap.low:,.1f})"
             )
-        return f"On {self.setting}: {verdict}."
+        return verdict
 
 
 class Results:
@@ -93,18 +107,25 @@ class Results:
 
     @cached_property
     def rankings(self) -> list[Ranking]:
-        finalists: dict[Setting, list[Finalist]] = {}
+        by_setting: dict[Setting, list[Trial]] = {}
         for trial in self.best_trials():
-            if fresh := self.measures(trial, self.fresh_seeds):
-                finalists.setdefault(trial.setting, []).append(Finalist(trial, fresh))
-        rankings = []
-        for setting, found in finalists.items():
-            baseline = next((f for f in found if f.trial.label == self._baselines[setting]), None)
-            # Two entries may arrive at one configuration, which cannot be separated from itself.
-            distinct = {f.trial.key: f for f in reversed(found) if f.trial.policy != "oracle"}
-            if ranked := sorted(distinct.values(), key=lambda f: f.fresh.regret):
-                rankings.append(Ranking(setting, ranked, baseline))
-        return rankings
+            by_setting.setdefault(trial.setting, []).append(trial)
+        return [ranking for best in by_setting.values() if (ranking := self._rank(best))]
+
+    def _rank(self, best: list[Trial]) -> Ranking | None:
+        setting = best[0].setting
+        found = [Finalist(t, m) for t in best if (m := self.measures(t, self.fresh_seeds))]
+        # Two entries may arrive at one configuration, which cannot be separated from itself.
+        distinct = {f.trial.key: f for f in reversed(found) if f.trial.policy != "oracle"}
+        if not (ranked := sorted(distinct.values(), key=lambda f: f.fresh.regret)):
+            return None
+        baseline = next((f for f in found if f.trial.label == self._labels[setting][0]), None)
+        present = {finalist.trial.label for finalist in found}
+        absent = [label for label in self._labels[setting] if label not in present]
+        first = [(t, m.regret) for t in best if t.policy != "oracle" and (m := self.measures(t))]
+        leader, _ = min(first, key=lambda pair: (pair[1], pair[0].label in absent))
+        overdue = leader if leader.label in absent else None
+        return Ranking(setting, ranked, baseline, absent, overdue)
 
     @cached_property
     def rows(self) -> list[tuple[Trial, dict[str, Any]]]:
@@ -117,14 +138,14 @@ class Results:
             measures, error = self.measures(trial), self.record.errors.get(trial.key)
             status = "FAILED" if error else "FINISHED" if measures else "UNFINISHED"
             row |= {"status": status, "error": error, **(measures.metrics if measures else {})}
-            baseline = best.get((trial.setting, self._baselines[trial.setting]))
+            baseline = best.get((trial.setting, self._labels[trial.setting][0]))
             if measures and baseline and (reference := self.measures(baseline)):
                 row |= _spread("vs_baseline", measures.regrets - reference.regrets)
             is_best = best.get((trial.setting, trial.label)) is trial
             if is_best and (fresh := self.measures(trial, self.fresh_seeds)):
                 row |= _spread("fresh_regret", fresh.regrets)
             rows.append((trial, row))
-        order = {setting: position for position, setting in enumerate(self._baselines)}
+        order = {setting: position for position, setting in enumerate(self._labels)}
         rows.sort(key=lambda pair: (order[pair[0].setting], pair[1].get("regret", np.inf)))
         ranks = dict.fromkeys(order, 0)
         for trial, row in rows:
@@ -155,12 +176,16 @@ class Results:
         return pd.DataFrame(columns | values)
 
     @cached_property
-    def _baselines(self) -> dict[Setting, str]:
-        """The label of the first policy in each setting."""
-        labels: dict[Setting, str] = {}
-        for trial in self.record.trials:
-            labels.setdefault(trial.setting, trial.label)
+    def _labels(self) -> dict[Setting, list[str]]:
+        """The policies of each setting, in the spec's order. The first is the baseline."""
+        labels: dict[Setting, list[str]] = {}
+        for setting, label in dict.fromkeys((t.setting, t.label) for t in self.record.trials):
+            labels.setdefault(setting, []).append(label)
         return labels
+
+
+def _listed(labels: list[str]) -> str:
+    return ", ".join(labels) if len(labels) <= 3 else f"{len(labels)} others"
 
 
 def _spread(name: str, samples: Any) -> dict[str, float]:

@@ -30,7 +30,7 @@ class Record:
     errors: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     winners: dict[str, str | None] = field(default_factory=dict)
-    """By setting, the winner's folder in `policies/`, or None if it could not be saved."""
+    """By setting, the winner's folder in `policies/`, or None if none was saved."""
     finished: bool = False
 
 

@@ -1,0 +1,86 @@
+"""What a sweep's folder and MLflow give as the winner, when the leader cannot be had."""
+
+import pytest
+import yaml
+
+import recbandit
+from recbandit import InputError
+from recbandit_envs.storage import Location
+from recbandit_tuning.sweep.store import Store
+from support import cli, tracked, write
+
+POLICIES = """
+import numpy as np, recbandit
+
+class Greedy(recbandit.Policy):
+    fault: str = ""
+
+    def start(self):
+        self.sums, self.pulls = np.full(self.problem.arms, 5.0), np.ones(self.problem.arms)
+        is_fresh = self.rng.bit_generator.seed_seq.entropy > 100
+        if self.fault == "always" or (self.fault == "fresh" and is_fresh):
+            raise FloatingPointError("diverged")
+
+    def select(self, context, open_arms):
+        return np.where(open_arms, self.sums / self.pulls, -1).argmax()
+
+    def update(self, context, arm, reward):
+        self.sums[arm] += reward
+        self.pulls[arm] += 1
+
+    def snapshot(self):
+        return super().snapshot() | ({"extra": {}} if self.fault == "saving" else {})
+"""
+
+
+@pytest.fixture
+def sweep(ray_cluster, ratings, request):
+    """Runs a spec in `out`, where an earlier one has left `random` as the winner."""
+    name = request.node.name
+
+    def run(*policies):
+        spec = {"name": name, "environments": {"e": {"source": str(ratings), "arms": 5}}}
+        spec |= {"steps": 300, "seeds": 3, "policies": list(policies)}
+        write({"leaders.py": POLICIES, "spec.yaml": yaml.dump(spec)})
+        result = recbandit.sweep("spec.yaml", "out")
+        (parent,) = tracked(name)[1]
+        return result, [tag for tag in parent.data.tags if tag.startswith("winner")]
+
+    assert run("random")[1] == ["winner-e-300"]
+    return run
+
+
+def greedy(fault):
+    return {"name": "leaders:Greedy", "label": "greedy", "fault": fault}
+
+
+@pytest.mark.parametrize(
+    ("policies", "printed"),
+    [
+        (["random", greedy("saving")], "The winner could not be saved"),
+        (["random", greedy("fresh")], "there is no winner. greedy led"),
+        ([greedy("always")], "Failed trials: 1"),
+    ],
+    ids=["unsaved", "unconfirmed", "failed"],
+)
+def test_no_other_policy_stands_in_for_the_winner(sweep, policies, printed):
+    _, tags = sweep(*policies)
+    assert not tags
+    assert printed in cli("report", "out").stdout
+    with pytest.raises(InputError, match="winner failed or could not be saved"):
+        recbandit.load_policy("out")
+
+
+def test_a_conclusion_names_the_policies_that_it_lacks(sweep):
+    result, tags = sweep("random", greedy("always"), "thompson")
+    assert "thompson is best" in result.conclusions[0]
+    assert result.conclusions[0].endswith("Left out for lack of results: greedy.")
+    assert tags == ["winner-e-300"]
+
+
+def test_the_last_winner_serves_while_a_sweep_is_unfinished(sweep):
+    store = Store(Location.of("out"))
+    record = store.read_record()
+    record.finished = False
+    store.write_record(record)
+    assert "has not finished" in cli("recommend", "out", "--user", 1).stderr
