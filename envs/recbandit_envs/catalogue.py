@@ -85,7 +85,7 @@ class Feedback:
     counts: bool = False
     """Whether the data's values are counts, which `rate_counts` turns into ratings."""
 
-    def contexts(self, sums: Floats, counts: Floats) -> Floats:
+    def contexts(self, sums: Floats | Ints, counts: Floats | Ints) -> Floats:
         """Contexts from each user's total rating and number of ratings, by feature."""
         if self.signed:
             return (2 * sums - (self.low + self.high) * counts) / (self.high - self.low)

@@ -100,14 +100,15 @@ def simulate_users(
 ) -> Floats:
     """Contexts of users who each rate so many distinct titles, uniformly over the whole scale."""
     # One spare feature takes the padding.
-    totals = np.zeros((count, len(catalogue.feature_names) + 1, 2))
+    totals = np.zeros((count, len(catalogue.feature_names) + 1), np.int64)
     draws = rng.random((count, ratings))
     _rate_titles(draws, catalogue.padded_features, int(feedback.low), int(feedback.high), totals)
-    return feedback.contexts(totals[:, :-1, 0], totals[:, :-1, 1])
+    return feedback.contexts(totals[:, :-1] >> 32, totals[:, :-1] & (2**32 - 1))
 
 
 @kernel
-def _rate_titles(draws: Floats, features: Ints, low: int, high: int, totals: Floats) -> None:
+def _rate_titles(draws: Floats, features: Ints, low: int, high: int, totals: Ints) -> None:
+    """A total holds the sum of ratings above their count, so that one addition serves both."""
     users, ratings = draws.shape
     titles = len(features)
     rated_by = np.full(titles, -1, np.int32)
@@ -117,11 +118,9 @@ def _rate_titles(draws: Floats, features: Ints, low: int, high: int, totals: Flo
             # fraction, which is independent of that, picks the rating.
             last = titles - ratings + k
             spread = draws[user, k] * (last + 1)
-            title = int(spread)
-            rating = low + int((spread - title) * (high - low + 1))
-            if rated_by[title] == user:
-                title = last
+            whole = int(spread)
+            rating = low + int((spread - whole) * (high - low + 1))
+            title = np.uint64(last if rated_by[np.uint64(whole)] == user else whole)
             rated_by[title] = user
             for slot in range(features.shape[1]):
-                totals[user, features[title, slot], 0] += rating
-                totals[user, features[title, slot], 1] += 1
+                totals[user, features[title, slot]] += (rating << 32) + 1
