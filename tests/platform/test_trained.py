@@ -140,6 +140,25 @@ def test_a_policy_is_not_saved_with_part_of_what_it_learnt(films, generator):
     assert list(whole_snapshot(halves.policy, films)) == ["pulls"]
 
 
+def test_a_policy_is_not_saved_without_what_it_needs_to_go_on_learning(films):
+    class Counts(recbandit.Policy):
+        def start(self):
+            self.means, self._pulls = np.full(self.problem.arms, 5.0), np.zeros(self.problem.arms)
+
+        def select(self, context, open_arms):
+            return np.where(open_arms, self.means, -1).argmax()
+
+        def update(self, context, arm, reward):
+            self._pulls[arm] += 1
+            self.means[arm] += (reward - self.means[arm]) / self._pulls[arm]
+
+        def scores(self, contexts):
+            return np.tile(self.means, (len(contexts), 1))
+
+    with pytest.raises(InputError, match="_pulls"):
+        recbandit.run(films, Counts, steps=99, seeds=1).trained.save("policy")
+
+
 def test_a_policy_is_saved_with_the_code_that_it_ran(films):
     source = """
 import numpy as np, recbandit

@@ -45,24 +45,30 @@ def _loss(policy: Policy, snapshot: dict[str, Array], environment: Environment) 
     """What the snapshot lacks, if that can be told."""
     if odd := [key for key, array in snapshot.items() if array.dtype.hasobject]:
         return f"'{odd[0]}' in its snapshot() is not an array of numbers or text"
-    contexts = some_contexts(environment)
     try:  # On copies alone, since scoring may count as steps.
-        live, again = _scores(deepcopy(policy), contexts), _scores(deepcopy(policy), contexts)
+        live, again = (_scores(deepcopy(policy), environment) for _ in range(2))
     except Exception:  # A policy need not allow this, and is then taken at its word.
         return None
     if not np.array_equal(live, again):
         return None
-    if np.allclose(live, _scores(restored(policy, deepcopy(snapshot)), contexts)):
+    if np.allclose(live, _scores(restored(policy, deepcopy(snapshot)), environment)):
         return None
     private = ", ".join(name for name in vars(policy) if name.startswith("_"))
     cause = f"; private attributes ({private}) are left out unless you write both"
     return f"it scores differently after snapshot() and restore(){cause if private else ''}"
 
 
-def _scores(probe: Policy, contexts: Floats) -> Floats:
+def _scores(probe: Policy, environment: Environment) -> Floats:
+    """Its scores, and unless it chooses for itself what to save, its scores a step later."""
     for name, value in vars(probe).items():  # A generator's state is not learning.
         if isinstance(value, np.random.Generator):
             setattr(probe, name, np.random.default_rng(0))
         elif isinstance(value, Random | np.random.RandomState):
             value.seed(0)
-    return np.asarray(probe.scores(contexts.copy()))
+    contexts = some_contexts(environment).copy()
+    scores = [np.array(probe.scores(contexts))]
+    if type(probe).snapshot is Policy.snapshot:
+        arm = probe.select(contexts[0], environment.open_arms[-1].copy())
+        probe.update(contexts[0], int(arm), probe.problem.low)
+        scores.append(np.array(probe.scores(contexts)))
+    return np.stack(scores)
