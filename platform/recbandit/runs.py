@@ -11,7 +11,7 @@ from pydantic import Field
 
 from recbandit import cluster
 from recbandit.environments import build
-from recbandit.trained import TrainedPolicy
+from recbandit.trained import TrainedPolicy, code_of
 from recbandit_envs.environment import Environment
 from recbandit_envs.errors import InputError
 from recbandit_envs.options import Options
@@ -68,7 +68,9 @@ def run(
 ) -> RunResult:
     """Simulate `policy`, a name, a class or an instance, for seeds 0 to `seeds` - 1."""
     chosen = _instance(policy, parameters)
-    code = _code_of(chosen)
+    code = None
+    with suppress(InputError):  # It can run without, and saving says why it cannot be saved.
+        code = code_of(chosen)
     asked = {"steps": steps, "seeds": seeds, "update_every": update_every}
     on = _Conditions.parse(asked, "run")
     built = build(environment)
@@ -99,11 +101,3 @@ def _instance(policy: PolicyChoice, parameters: dict[str, Any]) -> Policy:
     if not (inspect.isclass(policy) and issubclass(policy, Policy)):
         raise InputError(f"{policy!r} is not a policy's name or a subclass of recbandit.Policy")
     return policy(**parameters)
-
-
-def _code_of(policy: Policy) -> UserCode | None:
-    """None for a built-in policy, and for a class that has no module's file of its own."""
-    if ":" in (name := policy_name(policy)) and not name.startswith("__main__:"):
-        with suppress(InputError):
-            return UserCode.find(name, [])
-    return None

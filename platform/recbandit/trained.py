@@ -104,7 +104,14 @@ class TrainedPolicy:
         steps, snapshot = self.policy.problem.steps, whole_snapshot(self.policy, self.environment)
         if (name := policy_name(self.policy)).startswith("__main__:"):
             log.warning("Only a program that defines %s can load it; move it to a module", name)
-        write_policy(lasting(where), self.environment, self.policy, steps, snapshot, self.code)
+        code = self.code or code_of(self.policy)
+        write_policy(lasting(where), self.environment, self.policy, steps, snapshot, code)
+
+
+def code_of(policy: Policy) -> UserCode | None:
+    """Its modules as they are now. None if it is built in, or from a script or a notebook."""
+    name = policy_name(policy)
+    return UserCode.find(name, []) if ":" in name and not name.startswith("__main__:") else None
 
 
 def write_policy(

@@ -182,6 +182,21 @@ class Edited(recbandit.Policy):
         assert recbandit.load_policy(f"v{position}").recommend(1).arm[0] == films.arm_ids[position]
 
 
+def test_a_policy_whose_module_cannot_be_found_runs_but_is_not_saved(films):
+    class Homeless(recbandit.Policy):
+        __module__ = "nowhere"
+
+        def select(self, context, open_arms):
+            return open_arms.argmax()
+
+        def update(self, context, arm, reward):
+            pass
+
+    trained = recbandit.run(films, Homeless, steps=9, seeds=1).trained
+    with pytest.raises(InputError, match="cannot find the module of nowhere:Homeless"):
+        trained.save("policy")
+
+
 def test_row_numbers_are_not_taken_for_items(trained):
     write({"history.csv": "id,user,film,stars\n1,ann,3,5\n2,ann,7,1\n"})
     with pytest.raises(InputError, match="no item column"):
