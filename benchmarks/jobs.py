@@ -5,7 +5,6 @@ import secrets
 import sys
 import tempfile
 from pathlib import Path
-from unittest.mock import patch
 
 from benchmarks import data
 from benchmarks.harness import CLI, command, heading, row
@@ -28,6 +27,7 @@ def main():
         settings = {"HOME": folder, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
         settings |= {"XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", f"{Path.home()}/.cache")}
         settings |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+        settings |= {"RECBANDIT_HOME": f"{folder}/job"}
         print(command([sys.executable, "-m", __name__, folder], **settings)[2])
 
 
@@ -38,10 +38,7 @@ def compare(folder):
         command([*CLI, *arguments], RECBANDIT_HOME=f"{folder}/alone")[0]
         for arguments in commands(folder).values()
     ]
-    with patch.dict(os.environ, RECBANDIT_HOME=f"{folder}/job"):
-        cluster = Cluster(
-            True, head_node_args={"num_cpus": os.cpu_count(), "include_dashboard": True}
-        )
+    cluster = Cluster(True, head_node_args={"num_cpus": os.cpu_count(), "include_dashboard": True})
     try:
         heading("what", "CLI, seconds", "job, seconds")
         submit = [RAY, "job", "submit", "--address", f"http://{cluster.webui_url}", "--"]

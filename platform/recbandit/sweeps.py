@@ -64,8 +64,7 @@ class SweepResult:
     @property
     def policies(self) -> list[str]:
         """The folders of the saved policies, each setting's from best to worst."""
-        folders = (policy_folders(self.results, ranking) for ranking in self.results.rankings)
-        return [str(folder) for saved in folders for folder in saved]
+        return list(map(str, policy_folders(self.results)))
 
     @property
     def errors(self) -> dict[str, str]:

@@ -53,9 +53,9 @@ def save_policies(results: Results, plan: Plan) -> None:
     results.record.winners = winners
 
 
-def policy_folders(results: Results, ranking: Ranking) -> list[Location]:
-    """The finalists that were saved, best first."""
-    folders = (_policy_folder(results, finalist.trial) for finalist in ranking.finalists)
+def policy_folders(results: Results) -> list[Location]:
+    """The finalists that were saved, each setting's from best to worst."""
+    folders = (_policy_folder(results, f.trial) for r in results.rankings for f in r.finalists)
     return [folder for folder in folders if folder.holds(MANIFEST)]
 
 

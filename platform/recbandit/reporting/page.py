@@ -53,7 +53,7 @@ def _section(
     pulls = {f.trial.label: results.store.pulls(f.trial.key) for f in compared}
     return {
         "ranking": ranking,
-        "tied": ranking.tied if ranking.winner else [],
+        "tied": ranking.tied,
         "facts": facts,
         "rows": rows,
         "most_regret": ranking.finalists[-1].fresh.regret or 1,

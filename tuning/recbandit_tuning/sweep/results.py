@@ -38,7 +38,9 @@ class Ranking:
 
     @property
     def tied(self) -> list[Finalist]:
-        """The leader, and those that cannot be told from it."""
+        """The winner, and those that cannot be told from it."""
+        if not self.winner:
+            return []
         regrets = [finalist.fresh.regrets for finalist in self.finalists]
         return [self.finalists[position] for position in contenders(regrets)]
 
