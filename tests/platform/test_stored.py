@@ -31,14 +31,17 @@ def test_policies(folder):
         assert dict(zip(best.arm, best.score, strict=True)) == pytest.approx(scores, abs=1e-5)
 
 
-def test_policies_go_on_learning_from_all_that_they_stored(folder):
-    for place in (folder / "sweep/policies").iterdir():
-        trained = recbandit.load_policy(place)
+def test_policies_go_on_learning_as_they_did_in_their_own_release(folder):
+    for name, scores in expected(folder, "scores_after_learning").items():
+        trained = recbandit.load_policy(next(folder.glob(f"**/policies/{name}")))
         policy, env = trained.policy, trained.environment
-        with np.load(next(place.glob("arrays-*.npz"))) as stored:
-            np.testing.assert_equal(policy.snapshot(), dict(stored))
-        context = env.contexts[0] if env.is_contextual else np.zeros(0)
-        policy.update(context, policy.select(context, env.open_arms[-1]), policy.problem.high)
+        contexts = env.contexts if env.is_contextual else np.zeros((7, 0))
+        for step, context in enumerate(contexts[:7]):
+            policy.update(context, step % 3, 1.5 + step / 2)
+            if step == 3:
+                policy.next_period()
+        assert policy.scores(contexts[:1])[0] == pytest.approx(scores, abs=1e-5)
+        assert env.open_arms[-1, policy.select(contexts[0], env.open_arms[-1])]
 
 
 def test_a_sweep(folder):
