@@ -4,7 +4,7 @@ import sys
 
 from benchmarks.harness import WORK
 
-NAMES = ("bandits", "stepping", "preprocessing", "sweeps", "interfaces", "jobs", "agents")
+NAMES = ("bandits", "slates", "stepping", "preprocessing", "sweeps", "interfaces", "jobs", "agents")
 
 os.environ["RECBANDIT_HOME"] = str(WORK / "home")
 for name in sys.argv[1:] or NAMES:

@@ -16,10 +16,11 @@ from threadpoolctl import threadpool_limits
 import recbandit
 from benchmarks import data
 from benchmarks.harness import heading, row
-from recbandit_envs.arrays import unit
-from recbandit_envs.traffic import pay_all
-from recbandit_tuning.policies import make_policy
-from recbandit_tuning.simulation.blocks import blocks
+from recbandit_envs.core.arrays import unit
+from recbandit_envs.world.traffic import Traffic
+from recbandit_envs.world.visits import pay, regrets
+from recbandit_tuning.policies.policy import begin
+from recbandit_tuning.registry import make_policy
 
 
 class Library:
@@ -32,7 +33,7 @@ class Library:
 
 class FromPython(Library):
     def __init__(self, environment, steps, name):
-        self.policy = make_policy(name, {}).begin(recbandit.Problem.of(environment, steps), 0)
+        self.policy = begin(make_policy(name, {}), recbandit.Problem.of(environment, steps), 0)
         self.next_period = self.policy.next_period
 
     def select(self, visit):
@@ -125,22 +126,22 @@ class GittinsWithoutArmFeatures(Gittins):
 
 def drive(library, environment, steps):
     """Decisions a second, and regret a step."""
-    spent = regret = current = 0
-    for period, _, visits in blocks(environment, steps, 0):
-        if period != current:
-            current = period
+    spent = regret = period = 0
+    for visits in Traffic(environment, np.random.default_rng(0)).blocks(steps):
+        if visits.period != period:
+            period = visits.period
             library.next_period()
-        arms = np.zeros(len(visits.rows), np.int64)
+        arms = np.zeros(len(visits.users), np.int64)
         for t, context in enumerate(visits.contexts):
             visit = library.prepare(context, environment.open_arms[period])
             began = time.perf_counter()
             arms[t] = arm = library.select(visit)
             spent += time.perf_counter() - began
-            reward = float(pay_all(visits.between(t, t + 1), arms[t : t + 1])[0])
+            reward = pay(visits, t, t, arm)
             began = time.perf_counter()
             library.update(visit, arm, reward)
             spent += time.perf_counter() - began
-        regret += visits.regrets(arms, environment.reward.means).sum()
+        regret += regrets(visits, arms, 0, len(arms)).sum()
     return steps / spent, regret / steps
 
 

@@ -99,6 +99,8 @@ def cases(small, medium, awkward):
         "run its, 1,000 seeds of 10k steps": f"run genres --policy its {short} --seeds 1000",
         "run lints, 1M steps": f"run films {once} lints --steps 1000000 --save policy",
         "run lints, updating every 1,000": f"run films {once} lints --update-every 1000",
+        "run lints, slates of 5, with a log": f"run films {once} lints --slate 5 --log a.parquet",
+        "run thompson, 5,000 arms, slates of 20": f"run arms {once} thompson --slate 20",
         "run thompson, 5,000 arms": f"run arms {once} thompson",
         "run lints shared, 5,000 arms": f"run arms {once} lints --set model=shared",
         "run lints, 300 features, 10k steps": f"run wide {once} lints {short}",

@@ -14,6 +14,11 @@ import numpy as np
 import psutil
 
 from recbandit_envs.building.genres import from_rating_counts
+from recbandit_envs.core.log import Log
+from recbandit_tuning.conditions import Conditions
+from recbandit_tuning.evaluation.evaluator import evaluate
+from recbandit_tuning.evaluation.simulation import Simulation
+from recbandit_tuning.registry import make_policy
 
 ROOT = Path(__file__).parents[1]
 CLI = [sys.executable, "-m", "recbandit"]
@@ -34,6 +39,20 @@ def by_period(means, low=0.0, high=1.0):
     counts = np.nan_to_num(1000 * np.stack([1 - chance, chance], axis=-1))
     periods, arms = ([str(n) for n in range(size)] for size in chance.shape)
     return from_rating_counts(counts, np.array([low, high], float), arms, periods, {})
+
+
+def simulate(env, policy, steps, seeds, watches=None, **conditions):
+    """The outcomes of a policy, which may be given by name."""
+    policy = make_policy(policy, {}) if isinstance(policy, str) else policy
+    return evaluate(Simulation(env, Conditions(steps, **conditions)), policy, seeds, watches or {})
+
+
+def logged(env, policy, steps, seed=0, **conditions):
+    """One seed's log, and its outcomes."""
+    parts = []
+    watches = {seed: lambda log, _: parts.append(log)}
+    outcomes = simulate(env, policy, steps, [seed], watches, **conditions)
+    return Log.join(parts), outcomes
 
 
 def cli(*arguments, status=0, **options):

@@ -12,44 +12,45 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from recbandit_envs.arrays import Array
-from recbandit_envs.environment import Environment
-from recbandit_envs.errors import InputError
-from recbandit_envs.storage import Where
-from recbandit_envs.traffic import Traffic, pay, pay_all, period_starts
+from recbandit_envs.core.arrays import Array
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.location import Where
+from recbandit_envs.sources import get_environment
+from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.traffic import Traffic, period_starts
+from recbandit_envs.world.visits import Visits, pay, pay_each
 
 Info = dict[str, Any]
 
 
 class Episodes:
-    """Steps through `width` episodes in lockstep, drawing their visits a block at a time."""
+    """Steps through `width` episodes in lockstep, drawing their visits a block at a time.
 
-    def __init__(
-        self, path: Where | Environment | None, horizon: int, width: int, options: dict[str, Any]
-    ) -> None:
-        from recbandit_envs.building.cache import obtain
+    The periods pass over `horizon` steps, and then start again. The episodes' current visits are
+    those of the block from `cursor` on.
+    """
 
-        if path is None:
-            raise InputError("give path=, a built environment or a dataset")
-        self.environment = env = obtain(path, options)
-        if horizon < len(env.periods):
-            raise InputError(f"horizon={horizon} is too short for {len(env.periods)} periods")
-        self.width = width
-        self.length = 1 if env.is_contextual else horizon
-        self.starts = period_starts(self.length, len(env.periods))
-        self.masks = env.open_arms.astype(np.int8)
-        limit = np.finfo(np.float32).max if env.is_contextual else 1
-        size = len(env.feature_names) if env.is_contextual else len(env.periods)
+    def __init__(self, environment: Environment, horizon: int, width: int, slate: int = 1) -> None:
+        periods, self.is_contextual = len(environment.periods), environment.is_contextual
+        if horizon < periods:
+            raise InputError(f"horizon={horizon} is too short for {periods} periods")
+        self.environment, self.horizon, self.width, self.slate = environment, horizon, width, slate
+        self.starts = period_starts(horizon, periods)
+        limit = np.finfo(np.float32).max if self.is_contextual else 1
+        size = len(environment.feature_names) if self.is_contextual else periods
         self.observation_space = gymnasium.spaces.Box(-limit, limit, (size,), np.float32)
-        self.action_space: gymnasium.Space[Any] = gymnasium.spaces.Discrete(len(env.arm_ids))
+        self.arms = len(environment.arm_ids)
+        self.action_space: gymnasium.Space[Any] = gymnasium.spaces.Discrete(self.arms)
         self.traffic: Traffic | None = None
-        self.time = self.period = self.at = self.stop = 0
+        self.time = self.cursor = self.block_end = 0
 
     def restart(self, rng: np.random.Generator, reseeded: bool) -> None:
         if reseeded or self.traffic is None:
-            self.traffic, self.stop = Traffic(self.environment, rng), 0
-        self.time = 0
-        self._next_visit()
+            self.traffic = Traffic(self.environment, rng, self.slate)
+            self.time = self.block_end = 0
+        elif not self.is_contextual or self.time >= self.horizon:
+            self.time = 0
+        self._next_visits()
 
     def begun(self) -> Self:
         if self.traffic is None:
@@ -59,26 +60,37 @@ class Episodes:
     def advance(self) -> bool:
         """Move on a step, and say whether that ended the episode."""
         self.time += 1
-        if self.time < self.length:
-            self._next_visit()
-        return self.time >= self.length
+        if self.is_contextual or self.time >= self.horizon:
+            return True
+        self._next_visits()
+        return False
 
-    def _next_visit(self) -> None:
-        self.at += self.width
+    def _next_visits(self) -> None:
+        self.cursor += self.width
         period = bisect_right(self.starts, self.time) - 1
-        if self.at < self.stop and period == self.period:
+        if self.cursor < self.block_end and period == self.visits.period:
             return
         assert self.traffic
-        steps = max(1, self.traffic.block_size // self.width)
-        if self.environment.is_contextual:
-            self.visits = self.traffic.draw(steps * self.width)
+        steps, periods = max(1, self.traffic.block_size // self.width), len(self.starts) - 1
+        if periods > 1:
+            steps = min(steps, self.starts[period + 1] - self.time)
+        self.cursor, self.block_end = 0, steps * self.width
+        self.visits: Visits = self.traffic.draw(self.block_end, period)
+        self.masks = self.visits.masks.view(np.int8)
+        if self.is_contextual:
             self.observations = self.visits.contexts.astype(np.float32)
         else:
-            steps = min(steps, self.starts[period + 1] - self.time)
-            self.visits = self.traffic.draw(steps * self.width, period)
-            self.observations = np.zeros((steps * self.width, len(self.masks)), np.float32)
+            self.observations = np.zeros((self.block_end, periods), np.float32)
             self.observations[:, period] = 1
-        self.period, self.at, self.stop = period, 0, steps * self.width
+
+
+def _episodes(
+    path: Where | Environment | None, horizon: int, width: int, options: dict[str, Any]
+) -> Episodes:
+    if path is None:
+        raise InputError("give path=, a built environment or a dataset")
+    options.pop("render_mode", None)
+    return Episodes(get_environment(path, options), horizon, width)
 
 
 class BanditEnv(gymnasium.Env[Array, Any]):
@@ -87,8 +99,7 @@ class BanditEnv(gymnasium.Env[Array, Any]):
     def __init__(
         self, path: Where | Environment | None = None, horizon: int = 20_000, **options: Any
     ) -> None:
-        options.pop("render_mode", None)
-        self.episodes = Episodes(path, horizon, 1, options)
+        self.episodes = _episodes(path, horizon, 1, options)
         self.observation_space = self.episodes.observation_space
         self.action_space = self.episodes.action_space
 
@@ -99,46 +110,38 @@ class BanditEnv(gymnasium.Env[Array, Any]):
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
         episodes = self.episodes.begun()
-        visits, at = episodes.visits, episodes.at
-        if not 0 <= action < visits.grades.shape[1]:
+        if not 0 <= action < episodes.arms:
             raise InputError(f"action {action} is not in {self.action_space}")
-        grade = visits.grades[visits.rows[at], action]
-        reward = pay(visits.cumulative, visits.levels, grade, visits.luck[at])
+        reward = pay(episodes.visits, episodes.cursor, episodes.cursor, action)
         done = episodes.advance()
         observation, info = self._observe()
         return observation, reward, done, False, info
 
     def _observe(self) -> tuple[Array, Info]:
-        episodes = self.episodes
-        mask = episodes.masks[episodes.period].copy()
-        return episodes.observations[episodes.at].copy(), {"action_mask": mask}
+        episodes, step = self.episodes, self.episodes.cursor
+        mask = episodes.masks[episodes.visits.mask_index[step]].copy()
+        return episodes.observations[step].copy(), {"action_mask": mask}
 
 
 class BanditVectorEnv(VectorEnv[Array, Array, Array]):
-    """`num_envs` episodes, stepped with array operations. It takes BanditEnv's arguments.
-
-    With `record`, each step adds (steps before it, period, arms, rewards, regrets) to `history`.
-    """
+    """`num_envs` episodes, stepped with array operations. It takes BanditEnv's arguments."""
 
     def __init__(
         self,
         num_envs: int = 1,
         path: Where | Environment | None = None,
         horizon: int = 20_000,
-        record: bool = False,
         **options: Any,
     ) -> None:
-        options.pop("render_mode", None)
         # RLlib silently drops half of the samples under any other mode.
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.num_envs = num_envs
-        self.episodes = Episodes(path, horizon, num_envs, options)
+        self.episodes = _episodes(path, horizon, num_envs, options)
         self.single_observation_space = self.episodes.observation_space
         self.single_action_space = self.episodes.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self.history: list[tuple[int, int, Array, Array, Array]] = []
-        self._record, self._steps, self._ended = record, 0, False
+        self._ended = False
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         super().reset(seed=seed)
@@ -153,25 +156,23 @@ class BanditVectorEnv(VectorEnv[Array, Array, Array]):
             rewards, self._ended = np.zeros(count), False
         else:
             arms = np.array(actions, np.int64)
-            if arms.shape != (count,) or arms.min() < 0 or arms.max() >= episodes.masks.shape[1]:
+            if arms.shape != (count,) or arms.min() < 0 or arms.max() >= episodes.arms:
                 raise InputError(f"give {count} actions, each in {self.single_action_space}")
-            rewards = self._pull(arms)
-            self._ended = episodes.advance()
+            rewards, self._ended = self._show(arms)
         observations, info = self._observe()
         return observations, rewards, np.full(count, self._ended), np.zeros(count, bool), info
 
-    def _pull(self, arms: Array) -> Array:
+    def _show(self, arms: Array) -> tuple[Array, bool]:
+        """Show an arm in each episode. Returns the rewards, and whether the episodes ended."""
         episodes = self.episodes
-        visits = episodes.visits.between(episodes.at, episodes.at + self.num_envs)
-        rewards = pay_all(visits, arms)
-        if self._record:
-            regrets = visits.regrets(arms, episodes.environment.reward.means)
-            self.history.append((self._steps, episodes.period, arms, rewards, regrets))
-            self._steps += 1
-        return rewards
+        steps = np.arange(episodes.cursor, episodes.cursor + self.num_envs)
+        return pay_each(episodes.visits, steps, 0, arms), episodes.advance()
 
     def _observe(self) -> tuple[Array, Info]:
         episodes, count = self.episodes, self.num_envs
-        masks = np.broadcast_to(episodes.masks[episodes.period], (count, episodes.masks.shape[1]))
+        steps, masks = slice(episodes.cursor, episodes.cursor + count), episodes.masks
+        if len(masks) > 1:
+            masks = masks[episodes.visits.mask_index[steps]]
+        masks = np.broadcast_to(masks, (count, episodes.arms))
         info = {"action_mask": masks, "_action_mask": np.ones(count, bool)}
-        return episodes.observations[episodes.at : episodes.at + count].copy(), info
+        return episodes.observations[steps].copy(), info

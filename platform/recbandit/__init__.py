@@ -12,19 +12,23 @@ os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 if TYPE_CHECKING:
     from recbandit.environments import build, load
     from recbandit.runs import RunResult, check_policy, run
+    from recbandit.serving.trained import TrainedPolicy, load_policy
     from recbandit.sweeps import SweepResult, report, sweep
-    from recbandit.trained import TrainedPolicy, load_policy
-    from recbandit_envs.environment import Environment
-    from recbandit_envs.errors import InputError
+    from recbandit_envs.core.errors import InputError
+    from recbandit_envs.core.log import Log
+    from recbandit_envs.core.problem import Problem
+    from recbandit_envs.core.request import Request
     from recbandit_envs.registration import register_with_rllib
+    from recbandit_envs.world.environment import Environment
     from recbandit_tuning.policies.policy import Policy
-    from recbandit_tuning.policies.problem import Problem
 
 __all__ = [
     "Environment",
     "InputError",
+    "Log",
     "Policy",
     "Problem",
+    "Request",
     "RunResult",
     "SweepResult",
     "TrainedPolicy",
@@ -42,12 +46,14 @@ _MODULES = {
     "recbandit.environments": ("build", "load"),
     "recbandit.runs": ("RunResult", "check_policy", "run"),
     "recbandit.sweeps": ("SweepResult", "report", "sweep"),
-    "recbandit.trained": ("TrainedPolicy", "load_policy"),
-    "recbandit_envs.environment": ("Environment",),
-    "recbandit_envs.errors": ("InputError",),
+    "recbandit.serving.trained": ("TrainedPolicy", "load_policy"),
+    "recbandit_envs.world.environment": ("Environment",),
+    "recbandit_envs.core.errors": ("InputError",),
     "recbandit_envs.registration": ("register_with_rllib",),
     "recbandit_tuning.policies.policy": ("Policy",),
-    "recbandit_tuning.policies.problem": ("Problem",),
+    "recbandit_envs.core.problem": ("Problem",),
+    "recbandit_envs.core.log": ("Log",),
+    "recbandit_envs.core.request": ("Request",),
 }
 
 

@@ -13,8 +13,8 @@ from unittest.mock import patch
 
 import psutil
 
-from recbandit_envs.errors import InputError
-from recbandit_envs.storage import lasting
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.home import output_location
 
 log = logging.getLogger("recbandit")
 
@@ -32,7 +32,7 @@ def connection(cpus: int = 1) -> Iterator[None]:
 
     with ExitStack() as stack:
         # In a job, a second node on this host deletes the working folder to unpack it anew.
-        safe = Path(str(lasting(".")))
+        safe = Path(str(output_location(".")))
         safe.mkdir(parents=True, exist_ok=True)
         stack.enter_context(chdir(safe))
         if not ray.is_initialized():

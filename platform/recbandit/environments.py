@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from recbandit import cluster
-from recbandit_envs.environment import MANIFEST, Environment
-from recbandit_envs.storage import Where, existing
+from recbandit_envs.core.home import input_location
+from recbandit_envs.core.location import Where
+from recbandit_envs.world.environment import ENVIRONMENT_FOLDER, Environment
 
 if TYPE_CHECKING:
     from recbandit_envs.building.engine import Engine
@@ -19,16 +20,17 @@ def build(source: Any, **options: Any) -> Environment:
     """
     if isinstance(source, Environment) and not options:
         return source
-    if isinstance(source, Where) and not options and existing(source).holds(MANIFEST):
+    is_built = isinstance(source, Where) and ENVIRONMENT_FOLDER.is_at(input_location(source))
+    if is_built and not options:
         return load(source)  # Without importing the readers.
-    from recbandit_envs.building.cache import obtain
+    from recbandit_envs.sources import get_environment
 
-    return obtain(source, options, engine())
+    return get_environment(source, options, engine())
 
 
 def load(folder: Where) -> Environment:
     """Open an environment that `Environment.save` or `recbandit build` wrote."""
-    return Environment.load(existing(folder))
+    return Environment.load(input_location(folder))
 
 
 def engine() -> "Engine":

@@ -2,37 +2,40 @@
 
 import inspect
 import math
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from recbandit import cluster
 from recbandit.environments import build
-from recbandit.trained import TrainedPolicy, code_of
-from recbandit_envs.environment import Environment
-from recbandit_envs.errors import InputError
-from recbandit_envs.options import Options
-from recbandit_envs.storage import Where
-from recbandit_tuning.policies import make_policy, policy_name
-from recbandit_tuning.policies.policy import Policy
-from recbandit_tuning.simulation.measures import Measures
-from recbandit_tuning.simulation.simulator import check_run, simulate
-from recbandit_tuning.sizes import DEFAULT_SEEDS, DEFAULT_STEPS, MAX_SEEDS
-from recbandit_tuning.sweep.user_code import UserCode
+from recbandit.reporting.columns import parameter_columns
+from recbandit.serving.trained import TrainedPolicy
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.home import output_location
+from recbandit_envs.core.location import Where
+from recbandit_envs.core.options import Options
+from recbandit_envs.world.environment import Environment
+from recbandit_tuning.artifacts.user_code import UserCode, code_of
+from recbandit_tuning.conditions import CONDITIONS, DEFAULT_SEEDS, MAX_SEEDS, Conditions
+from recbandit_tuning.evaluation.evaluator import Watch, evaluate
+from recbandit_tuning.evaluation.measures import Measures
+from recbandit_tuning.evaluation.simulation import evaluator_for
+from recbandit_tuning.policies.built_in import traits
+from recbandit_tuning.policies.parameters import parameters_of
+from recbandit_tuning.policies.policy import Policy, same_settings
+from recbandit_tuning.registry import make_policy, policy_name
 
 if TYPE_CHECKING:
     import pandas as pd
 
 PolicyChoice = str | type[Policy] | Policy
-
-
-class _Conditions(Options):
-    steps: int
-    seeds: int = Field(ge=1, le=MAX_SEEDS)
-    update_every: int
+_LIMITS: dict[str, Any] = {
+    name: (int, Field(about.default, ge=1, le=about.most)) for name, about in CONDITIONS.items()
+}
+_Size = create_model("_Size", __base__=Options, **_LIMITS, seeds=(int, Field(ge=1, le=MAX_SEEDS)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,32 +64,48 @@ class RunResult(Measures):
 def run(
     environment: Environment | Where,
     policy: PolicyChoice,
-    steps: int = DEFAULT_STEPS,
+    steps: int = Conditions.steps,
     seeds: int = DEFAULT_SEEDS,
-    update_every: int = 1,
-    **parameters: Any,
+    update_every: int = Conditions.update_every,
+    *,
+    log_file: Where | None = None,
+    **options: Any,
 ) -> RunResult:
-    """Simulate `policy`, a name, a class or an instance, for seeds 0 to `seeds` - 1."""
-    chosen = _instance(policy, parameters)
-    code = None
+    """Simulate `policy`, a name, a class or an instance, for seeds 0 to `seeds` - 1.
+
+    `options` are the policy's parameters, and any other condition of the run, such as `slate`.
+    `log_file` names a new Parquet file for all that the last seed showed and was paid.
+    """
+    asked = {"steps": steps, "seeds": seeds, "update_every": update_every}
+    asked |= {name: options.pop(name) for name in CONDITIONS if name in options}
+    chosen, code = _instance(policy, options), None
     with suppress(InputError):  # It can run without, and saving says why it cannot be saved.
         code = code_of(chosen)
-    asked = {"steps": steps, "seeds": seeds, "update_every": update_every}
-    on = _Conditions.parse(asked, "run")
+    size = dict(_Size.parse(asked, "run"))
     built = build(environment)
-    check_run(built, chosen, on.steps, on.update_every)
-    helpers = chosen.helper_cpus
-    with nullcontext() if helpers is None else cluster.connection(helpers):
-        outcomes = simulate(built, chosen, on.steps, range(on.seeds), on.update_every)
+    evaluator = evaluator_for(built, Conditions(**{name: size[name] for name in CONDITIONS}))
+    evaluator.check(chosen)
+
+    watches: dict[int, Watch] = {}
+    with ExitStack() as stack:
+        if log_file is not None:
+            from recbandit_envs.core.log_file import log_writer
+
+            write = stack.enter_context(log_writer(output_location(log_file), built))
+            watches[size["seeds"] - 1] = lambda log, _: write(log)
+        if (helpers := traits(chosen).helper_cpus()) is not None:
+            stack.enter_context(cluster.connection(helpers))
+        outcomes = evaluate(evaluator, chosen, range(size["seeds"]), watches)
+
     names = {"environment": built.name, "policy": policy_name(chosen)}
-    configuration = names | dict(on) | chosen.parameters
+    configuration = names | size | parameter_columns(parameters_of(chosen))
     trained = TrainedPolicy(built, chosen, code)
     return RunResult.of(outcomes, configuration=configuration, trained=trained)
 
 
 def check_policy(policy: PolicyChoice, /, **parameters: Any) -> None:
     """Raise AssertionError, saying why, unless `policy` keeps the built-in policies' contract."""
-    from recbandit_tuning.policies.contract import check_contract
+    from recbandit_tuning.contract import check_contract
 
     check_contract(_instance(policy, parameters))
 
@@ -97,7 +116,7 @@ def _instance(policy: PolicyChoice, parameters: dict[str, Any]) -> Policy:
             UserCode.find(policy, [Path.cwd()]).make_importable()
         return make_policy(policy, parameters)
     if isinstance(policy, Policy):
-        return type(policy)(**policy.parameters | parameters)
+        return same_settings(policy, **parameters)
     if not (inspect.isclass(policy) and issubclass(policy, Policy)):
         raise InputError(f"{policy!r} is not a policy's name or a subclass of recbandit.Policy")
     return policy(**parameters)

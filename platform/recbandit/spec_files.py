@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recbandit_envs.errors import InputError, unknown
-from recbandit_envs.storage import Location, Where
+from recbandit_envs.core.errors import InputError, unknown
+from recbandit_envs.core.location import Location, Where
 
 if TYPE_CHECKING:
     from recbandit_tuning.sweep.spec import Spec

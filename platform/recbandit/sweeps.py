@@ -16,18 +16,23 @@ from filelock import FileLock, Timeout
 from recbandit import cluster
 from recbandit.environments import engine
 from recbandit.progress import ProgressBar
-from recbandit.reporting.outputs import policy_folders, save_policies, write_outputs
+from recbandit.reporting.conclusions import conclusion
+from recbandit.reporting.outputs import write_outputs
+from recbandit.reporting.tables import Tables
 from recbandit.spec_files import read_spec
 from recbandit.tracking.tracker import Tracker
-from recbandit_envs.digests import digest
-from recbandit_envs.environment import Environment
-from recbandit_envs.errors import InputError
-from recbandit_envs.storage import Location, Where, existing, home, lasting
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.home import home, input_location, output_location
+from recbandit_envs.core.location import Location, Where
+from recbandit_tuning.artifacts.imports import own_code_digest
+from recbandit_tuning.evaluation import simulation
 from recbandit_tuning.sweep.events import Event
+from recbandit_tuning.sweep.overview import overview_of
 from recbandit_tuning.sweep.plan import Bundle, Plan
 from recbandit_tuning.sweep.results import Results
-from recbandit_tuning.sweep.store import MANIFEST, Record, Store
-from recbandit_tuning.sweep.trial import simulation_digest, slug
+from recbandit_tuning.sweep.saved_policies import policy_folders, save_policies
+from recbandit_tuning.sweep.store import SWEEP_FOLDER, Record, Store
+from recbandit_tuning.sweep.trial import slug
 
 log = logging.getLogger("recbandit")
 SpecChoice = Where | Mapping[str, Any]
@@ -36,12 +41,16 @@ VERSIONED = ("recbandit", "ray", "torch", "numpy", "numba", "mlflow")
 
 @dataclass(frozen=True, repr=False)
 class SweepResult:
-    results: Results
+    tables: Tables
     tracking_error: str | None
     """Why MLflow is not up to date, if it is not."""
 
     def __repr__(self) -> str:
         return "\n".join([f"<SweepResult in {self.folder}>", *self.conclusions])
+
+    @property
+    def results(self) -> Results:
+        return self.tables.results
 
     @property
     def folder(self) -> str:
@@ -50,16 +59,16 @@ class SweepResult:
     @property
     def summary(self) -> pd.DataFrame:
         """A row for each trial, as in `summary.csv`."""
-        return self.results.summary
+        return self.tables.summary
 
     @property
     def curves(self) -> pd.DataFrame:
-        return self.results.curves
+        return self.tables.curves
 
     @property
     def conclusions(self) -> list[str]:
-        """A sentence for each environment, horizon and `update_every`."""
-        return [ranking.conclusion for ranking in self.results.rankings]
+        """A sentence for each setting."""
+        return list(map(conclusion, self.results.rankings))
 
     @property
     def policies(self) -> list[str]:
@@ -90,20 +99,18 @@ def sweep(
                 results.record.finished = True
             finally:
                 store.write_record(results.record)
-            write_outputs(results)
-            return SweepResult(results, tracker.finish())
+            return _publish(results, tracker)
 
 
 def report(folder: Where) -> SweepResult:
     """Rebuild a sweep's tables and report from its results, and bring MLflow up to date."""
-    store = Store(existing(folder))
+    store = Store(input_location(folder))
     if not store.read_record().trials:
         raise InputError(f"the sweep in {store.folder} has no trials yet")
     with _exclusive(store.folder):
         results = Results(store, store.read_record())
         with Tracker(results) as tracker:
-            write_outputs(results)
-            return SweepResult(results, tracker.finish())
+            return _publish(results, tracker)
 
 
 def prepare(
@@ -111,11 +118,17 @@ def prepare(
 ) -> tuple[Plan, Location]:
     """Check everything that can be checked before a trial runs, and build the environments."""
     parsed = read_spec(spec, overrides)
-    folder = home() / "sweeps" / slug(parsed.name) if out is None else lasting(out)
-    folder.check_free(MANIFEST, "a sweep's folder")
+    folder = home() / "sweeps" / slug(parsed.name) if out is None else output_location(out)
+    SWEEP_FOLDER.check_free(folder)
     used = {name for entry in parsed.entries for name in entry.environments}
-    orders = {name: order for name, order in parsed.environments.items() if name in used}
-    return Plan(parsed, {name: order.fulfil(engine()) for name, order in orders.items()}), folder
+    built = {name: env.build(engine()) for name, env in parsed.environments.items() if name in used}
+    return Plan(parsed, built), folder
+
+
+def _publish(results: Results, tracker: Tracker) -> SweepResult:
+    tables = Tables(results)
+    write_outputs(tables)
+    return SweepResult(tables, tracker.finish(tables))
 
 
 def _run(plan: Plan, results: Results, tracker: Tracker) -> None:
@@ -148,6 +161,7 @@ def _run(plan: Plan, results: Results, tracker: Tracker) -> None:
 
 
 def _new_record(earlier: Record, plan: Plan) -> Record:
+    versions, slates = {name: version(name) for name in VERSIONED}, plan.spec.grid["slate"]
     return Record(
         id=earlier.id,
         winners=earlier.winners,  # They stay usable until this run has its own.
@@ -155,28 +169,12 @@ def _new_record(earlier: Record, plan: Plan) -> Record:
         trial_count=plan.spec.trial_count,
         seeds=plan.spec.seeds,
         fresh_seeds=plan.spec.fresh_seeds,
-        environments={name: _described(built) for name, built in plan.environments.items()},
-        versions={name: version(name) for name in VERSIONED} | {"simulation": simulation_digest()},
+        environments={
+            name: overview_of(built, slates) for name, built in plan.environments.items()
+        },
+        objectives={setting.environment: it.objective for setting, it in plan.evaluators.items()},
+        versions=versions | {"simulation": own_code_digest(simulation.__name__)},
     )
-
-
-def _described(environment: Environment) -> dict[str, Any]:
-    """All that a report needs, so that it can be rebuilt without the data."""
-    labels: dict[str, Any] = {
-        "arm_titles": environment.arm_titles,
-        "period_names": environment.periods,
-    }
-    catalogue = environment.catalogue and environment.catalogue.ids
-    ids = (environment.user_ids, environment.arm_ids, environment.feature_names, catalogue)
-    labels["names_digest"] = digest(labels, ids)
-    if not environment.is_contextual:
-        expected = environment.expected_rewards(list(range(len(environment.periods))))
-        labels["best_by_period"] = expected.argmax(axis=1).tolist()
-        labels["levels_by_period"] = {
-            "oracle": expected.max(axis=1).tolist(),
-            "random": expected.mean(axis=1, where=environment.open_arms).tolist(),
-        }
-    return environment.describe() | labels
 
 
 @contextmanager

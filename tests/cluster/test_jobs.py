@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import recbandit
+from recbandit_envs.core.location import Location
 from recbandit_envs.datasets.synthetic import generate
-from recbandit_envs.storage import Location
 from support import ROOT, answers, free_port, numbers, serving, tracked, wait_for, write
 
 pytestmark = pytest.mark.slow

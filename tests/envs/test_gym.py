@@ -5,6 +5,7 @@ from gymnasium.utils.env_checker import check_env
 
 import recbandit
 from recbandit import InputError
+from recbandit_tuning.contract import environments
 
 ID = "recbandit_envs:RecBandit-v0"
 
@@ -50,6 +51,24 @@ def test_a_genre_episode_is_the_whole_horizon_and_closed_arms_pay_least(genres):
         assert reward == 0.5 or not closed
     assert len(periods) == 100
     assert set(np.bincount(periods)) == {4, 5}
+
+
+def test_each_users_closed_arms_are_masked_and_pay_least_in_every_period():
+    *_, built = environments().values()
+    built.save("kept")
+    offsets, closed = built.closed_to_user
+    single = gymnasium.make(ID, path="kept", horizon=100)
+    vector = gymnasium.make_vec(ID, 1, path="kept", horizon=100)
+    single.reset(seed=0), vector.reset(seed=0)
+    for step in range(250):
+        (observation, info), (_, infos) = single.reset(), vector.reset()
+        user = np.abs(built.contexts - observation).sum(axis=1).argmin()
+        is_open = built.open_arms[step % 100 // 25].copy()
+        is_open[closed[offsets[user] : offsets[user + 1]]] = False
+        assert info["action_mask"].tolist() == infos["action_mask"][0].tolist() == is_open.tolist()
+        arm = step % 6
+        expected = built.expected_rewards([user])[0, arm] if is_open[arm] else 0.5
+        assert single.step(arm)[1] == vector.step([arm])[1][0] == expected
 
 
 def test_the_vector_env_meets_the_single_ones_users_and_resets_on_the_next_step(films):

@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recbandit import InputError
+from recbandit_envs.core.location import Location
 from recbandit_envs.files import tables
 from recbandit_envs.files.cells import BadCell, to_months, to_numbers
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import Wanted
-from recbandit_envs.storage import Location
 from support import write
 
 WANTED = Wanted({"a": ["a"], "b": ["b"]})

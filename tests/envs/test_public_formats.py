@@ -5,9 +5,10 @@ import pytest
 
 import recbandit
 from recbandit import InputError
-from recbandit_envs.catalogue import Catalogue, Feedback
+from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.files import tables
-from recbandit_envs.traffic import Traffic, simulate_users
+from recbandit_envs.world.invented_users import invent_users
+from recbandit_envs.world.traffic import Traffic
 from support import write
 
 BASICS = "".join(
@@ -48,7 +49,7 @@ def test_imdb(suffix):
 def test_a_simulated_user_rates_distinct_titles_uniformly():
     catalogue = Catalogue.of((str(title), "", [f"f{title}"]) for title in range(8))
     feedback = Feedback(1, 10, signed=True)
-    contexts = simulate_users(catalogue, feedback, 3, 40_000, np.random.default_rng(0))
+    contexts = invent_users(catalogue, feedback, 3, 40_000, np.random.default_rng(0))
     assert ((contexts != 0).sum(axis=1) == 3).all()
     np.testing.assert_allclose((contexts != 0).mean(axis=0), 3 / 8, atol=0.01)
     stars, counts = np.unique(np.rint(contexts[contexts != 0] * 4.5 + 5.5), return_counts=True)

@@ -9,7 +9,8 @@ import recbandit
 from recbandit_envs.building import factors
 from recbandit_envs.building.calibration import cosine_reward, noisy_ratings
 from recbandit_envs.building.sample import Events
-from recbandit_envs.traffic import Traffic, pay_all
+from recbandit_envs.world.traffic import Traffic
+from recbandit_envs.world.visits import pay_each
 
 FORMULAS = {
     "movielens": lambda c: np.clip(np.ceil(2 + 10 * c) / 2, 0.5, 5),
@@ -54,7 +55,7 @@ def test_fitted_rewards_average_to_their_exact_expectation(ratings):
     visits = Traffic(env, np.random.default_rng(0)).draw(200_000)
     fidelity = env.facts["fidelity"]
     for arm, expected in enumerate(env.expected_rewards([0])[0]):
-        paid = pay_all(visits, np.full(200_000, arm))
+        paid = pay_each(visits, np.arange(200_000), 0, np.full(200_000, arm))
         assert set(paid) <= set(np.arange(1, 11) / 2)
         assert paid.mean() == pytest.approx(expected, abs=0.006)
         assert paid.std() <= fidelity["rmse"] * 1.02

@@ -12,8 +12,9 @@ import pytest
 
 import recbandit
 from recbandit import InputError
+from recbandit_envs.core import records
+from recbandit_envs.core.home import home, output_location
 from recbandit_envs.datasets import downloads
-from recbandit_envs.storage import Location, home, lasting
 from support import write
 
 
@@ -33,7 +34,7 @@ def test_a_save_that_is_cut_short_leaves_the_earlier_one(films, genres, monkeypa
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(Location, "write_record", full)
+        patch.setattr(records, "write_record", full)
         genres.save("kept")
     assert recbandit.load("kept").digest == films.digest
     genres.save("kept")
@@ -70,7 +71,7 @@ def test_the_cache_follows_content(ratings, caplog):
 def test_nothing_lasting_goes_into_a_jobs_working_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(write({"f": ""}, "runtime_resources/working_dir_files/_ray_pkg_1"))
     monkeypatch.setenv("RECBANDIT_HOME", str(tmp_path / "shared"))
-    assert str(lasting("out")) == str(tmp_path / "shared/out")
+    assert str(output_location("out")) == str(tmp_path / "shared/out")
     monkeypatch.delenv("RECBANDIT_HOME")
     assert str(home()) == str(Path.home() / ".recbandit")
 

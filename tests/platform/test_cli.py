@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import recbandit
-from recbandit_tuning.policies import BUILT_IN
+from recbandit_tuning.registry import BUILT_IN
 from support import cli, modules_loaded_by, write
 
 HEAVY = {"ray", "torch", "mlflow"}

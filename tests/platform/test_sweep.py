@@ -11,11 +11,10 @@ import pytest
 import yaml
 
 import recbandit
-from recbandit_envs.storage import Location
-from recbandit_tuning.policies import make_policy
-from recbandit_tuning.simulation.simulator import simulate
+from recbandit_envs.core.location import Location
+from recbandit_envs.core.records import write_record
 from recbandit_tuning.sweep.trial import FIRST_FRESH_SEED
-from support import cli, modules_loaded_by, tracked, write
+from support import cli, modules_loaded_by, simulate, tracked, write
 
 POLICIES = """
 import numpy as np
@@ -88,7 +87,7 @@ def test_the_summary_has_the_numbers_of_a_run_in_process(result, genres):
 
 def test_the_conclusion_rests_on_fresh_seeds(result, genres):
     fresh = range(FIRST_FRESH_SEED, FIRST_FRESH_SEED + 4)
-    outcomes = simulate(genres, make_policy("adaptive-its", {}), 2100, fresh)
+    outcomes = simulate(genres, "adaptive-its", 2100, fresh)
     (row,) = result.summary.query("policy == 'adaptive-its'").itertuples()
     assert row.fresh_regret == pytest.approx(outcomes.regret.mean())
     assert row.fresh_regret != row.regret
@@ -169,7 +168,7 @@ def test_new_names_reach_the_winner_and_mlflow_without_a_new_trial(ray_cluster, 
 
 def test_only_what_is_new_runs(result, spec):
     folder = shutil.copytree(result.folder, "copy")
-    (Location.of(folder) / "sweep.json").write_record({"id": "copy", "trials": []})
+    write_record(Location.of(folder) / "sweep.json", {"id": "copy", "trials": []})
     before = chunks(folder)
     changes = {"name": "extended", "policies.its.inheritance": [0.5, 0.9], "policies.5.fault": ""}
     changes |= {"fresh_seeds": 4}

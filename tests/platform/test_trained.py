@@ -2,7 +2,6 @@ import copy
 import io
 import json
 import pickle
-import random
 
 import numpy as np
 import pandas as pd
@@ -10,8 +9,7 @@ import pytest
 
 import recbandit
 from recbandit import InputError
-from recbandit.newcomers import kind_of
-from recbandit_tuning.policies.snapshots import whole_snapshot
+from recbandit.serving.new_users import kind_of
 from support import cli, write
 
 
@@ -90,73 +88,6 @@ def test_a_copy_goes_on_learning_by_itself(films, name, copied):
     np.testing.assert_array_equal(original.policy.scores(context), before)
     np.testing.assert_array_equal(twin.policy.scores(context), after)
     assert after[0, before.argmin()] > before.min()
-
-
-def test_a_policy_is_not_saved_without_what_it_learnt(films):
-    source = """
-import recbandit
-
-class Private(recbandit.Policy):
-    learns: bool = True
-
-    def start(self):
-        self._totals = dict.fromkeys(range(self.problem.arms), 0)
-        self._steps = 0
-
-    def select(self, context, open_arms):
-        self._steps += 1
-        return min(open_arms.nonzero()[0], key=self._totals.get)
-
-    def update(self, context, arm, reward):
-        self._totals[arm] += reward * self.learns
-"""
-    write({"private.py": source})
-    unchanging = recbandit.run(films, "private:Private", steps=99, seeds=1, learns=False).trained
-    unchanging.save("whole")
-    assert unchanging.policy._steps == 99
-    with pytest.raises(InputError, match=r"scores differently.*_totals"):
-        recbandit.run(films, "private:Private", steps=99, seeds=1).trained.save("policy")
-
-
-@pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
-def test_a_policy_is_not_saved_with_part_of_what_it_learnt(films, generator):
-    class Halves(recbandit.Policy):
-        def start(self):
-            self.pulls, self._sums = np.ones(self.problem.arms), np.ones(self.problem.arms)
-            self._dice = generator(1)
-
-        def select(self, context, open_arms):
-            noise = [self._dice.random() for _ in open_arms]
-            return np.where(open_arms, self._sums / self.pulls + noise, -1).argmax()
-
-        def update(self, context, arm, reward):
-            self.pulls[arm] += 1
-            self._sums[arm] += reward
-
-    halves = recbandit.run(films, Halves, steps=99, seeds=1).trained
-    with pytest.raises(InputError, match="_sums"):
-        whole_snapshot(halves.policy, films)
-    halves.policy._sums[:] = 1  # Now only the private generator differs from a new policy's.
-    assert list(whole_snapshot(halves.policy, films)) == ["pulls"]
-
-
-def test_a_policy_is_not_saved_without_what_it_needs_to_go_on_learning(films):
-    class Counts(recbandit.Policy):
-        def start(self):
-            self.means, self._pulls = np.full(self.problem.arms, 5.0), np.zeros(self.problem.arms)
-
-        def select(self, context, open_arms):
-            return np.where(open_arms, self.means, -1).argmax()
-
-        def update(self, context, arm, reward):
-            self._pulls[arm] += 1
-            self.means[arm] += (reward - self.means[arm]) / self._pulls[arm]
-
-        def scores(self, contexts):
-            return np.tile(self.means, (len(contexts), 1))
-
-    with pytest.raises(InputError, match="_pulls"):
-        recbandit.run(films, Counts, steps=99, seeds=1).trained.save("policy")
 
 
 def test_a_policy_is_saved_with_the_code_that_it_ran(films):

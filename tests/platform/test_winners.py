@@ -5,7 +5,7 @@ import yaml
 
 import recbandit
 from recbandit import InputError
-from recbandit_envs.storage import Location
+from recbandit_envs.core.location import Location
 from recbandit_tuning.sweep.store import Store
 from support import cli, tracked, write
 

@@ -6,7 +6,8 @@ import recbandit
 from recbandit import InputError, Problem
 from recbandit_tuning.agents import learners
 from recbandit_tuning.agents.agent import Experience
-from recbandit_tuning.policies import make_policy
+from recbandit_tuning.policies.policy import begin
+from recbandit_tuning.registry import make_policy
 
 AGENTS = ["a2c", "dqn", "ppo"]
 
@@ -15,9 +16,8 @@ def experience(agent, env, count=64):
     rng = np.random.default_rng(0)
     open_arms = np.tile(np.arange(20) != 3, (count, 1))
     inputs = agent.encode(env.contexts[:count])
-    return Experience(
-        inputs, rng.integers(4, 20, count), rng.normal(size=count).astype("f"), open_arms
-    )
+    arms, rewards = rng.integers(4, 20, count), rng.normal(size=count).astype("f")
+    return Experience(inputs, arms, rewards, open_arms, np.zeros(count, int))
 
 
 def gradient(trainer, columns):
@@ -26,7 +26,7 @@ def gradient(trainer, columns):
 
 
 def test_a2cs_gradient_is_ppos_on_raw_advantages(films):
-    agent = make_policy("a2c", {}).begin(Problem.of(films, 100), 0)
+    agent = begin(make_policy("a2c", {}), Problem.of(films, 100), 0)
     agent.weights += np.random.default_rng(1).normal(0, 0.1, len(agent.weights)).astype("f")
     fresh = experience(agent, films)
     logits = agent._log_chances(fresh.inputs, fresh.open_arms)
@@ -40,12 +40,12 @@ def test_a2cs_gradient_is_ppos_on_raw_advantages(films):
 
 
 def test_dqn_takes_the_steps_that_plain_torch_takes(films):
-    agent = make_policy("dqn", {"depth": 1, "width": 8}).begin(Problem.of(films, 100), 0)
+    agent = begin(make_policy("dqn", {"depth": 1, "width": 8}), Problem.of(films, 100), 0)
     network = torch.nn.Sequential(torch.nn.Linear(18, 8), torch.nn.ReLU(), torch.nn.Linear(8, 20))
     for parameter, piece in zip(network.parameters(), agent._pieces, strict=True):
         parameter.data = torch.tensor(piece.reshape(parameter.shape[::-1]).T.copy())
     optimiser = torch.optim.Adam(network.parameters(), agent.learning_rate)
-    inputs, arms, rewards, _ = experience(agent, films)
+    inputs, arms, rewards, *_ = experience(agent, films)
     ones = np.ones(64, "f")
     for _ in range(5):
         agent.train(
@@ -80,7 +80,7 @@ def test_delayed_feedback_does_not_depend_on_blocks(films, monkeypatch):
         return recbandit.run(films, "a2c", steps=6000, seeds=1, update_every=1000).regret
 
     expected = regret()
-    monkeypatch.setattr("recbandit_envs.traffic.BLOCK_CELLS", 700 * 18)
+    monkeypatch.setattr("recbandit_envs.world.traffic.BLOCK_CELLS", 700 * 18)
     assert regret() == expected
 
 

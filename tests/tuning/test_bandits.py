@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import recbandit
-from recbandit import InputError, Problem
-from recbandit_tuning.policies import make_policy
-from recbandit_tuning.policies.thompson import CENTRE, SPREAD, WEIGHT
+from recbandit import InputError, Log, Problem, Request
+from recbandit_tuning.policies.policy import begin
+from recbandit_tuning.registry import make_policy
 from support import by_period
 
 NOBODY = np.zeros(0)
@@ -14,12 +14,12 @@ NOBODY = np.zeros(0)
 
 def begun(name, arms=2, **parameters):
     problem = Problem.of(by_period([[3] * arms], 1, 5), 1000)
-    return make_policy(name, parameters).begin(problem, 0)
+    return begin(make_policy(name, parameters), problem, 0)
 
 
 def shares(policy, draws=40_000, open_arms=None):
     arms = policy.problem.arms
-    chosen = policy.select_batch(np.zeros((draws, 0)), open_arms or [True] * arms)
+    chosen = [policy.select(NOBODY, open_arms) for _ in range(draws)]
     return np.bincount(chosen, minlength=arms) / draws
 
 
@@ -74,7 +74,7 @@ def test_beta_thompson_draws_from_betas():
     assert shares(policy)[0] == pytest.approx(3 / 5, abs=0.008)  # P(Beta(3, 2) > uniform)
 
     weighted = begun("beta-thompson")
-    weighted.update_batch(np.zeros((20_000, 0)), [0] * 20_000, [4] * 20_000, None)
+    weighted.learn(Log.of([0] * 20_000, [4] * 20_000))
     assert weighted.scores(np.zeros((1, 0)))[0, 0] == pytest.approx(0.75, abs=0.01)
 
 
@@ -98,8 +98,8 @@ def test_ucb_and_epsilon_greedy_follow_their_formulas():
 
 def test_a_forgotten_arm_returns_to_the_prior_and_no_further():
     policy = begun("discounted-thompson", discount=0.9)
-    policy.update_batch(np.zeros((50, 0)), [0] * 50, [5] * 50, None)
-    policy.update_batch(np.zeros((20_000, 0)), [1] * 20_000, [4] * 20_000, None)
+    policy.learn(Log.of([0] * 50, [5] * 50))
+    policy.learn(Log.of([1] * 20_000, [4] * 20_000))
     expected = chance_of_beating(3, 4, (4 * 10 + 3) / 11, 4 / 11)
     assert shares(policy)[0] == pytest.approx(expected, abs=0.008)
 
@@ -110,11 +110,11 @@ def test_a_long_closed_arm_keeps_a_bounded_prior():
         arms = np.repeat([0, 1, 2] if period == 0 else [1, 2], 20)
         rewards = rng.normal(3, 0.5, 3)[arms] + rng.normal(0, 0.5, len(arms))
         for policy in (adaptive, its):
-            policy.update_batch(np.zeros((len(arms), 0)), arms, rewards, None)
+            policy.learn(Log.of(arms, rewards))
             policy.next_period()
-    assert 1 / 2.1 < adaptive._state.arms[WEIGHT, 0] < 10
-    assert its._state.arms[SPREAD, 0] == pytest.approx(0.3**-0.5)
-    assert 1 < its._state.arms[CENTRE, 0] < 5
+    assert 1 / 2.1 < adaptive._state.beliefs.history_weight[0] < 10
+    assert its._state.beliefs.spreads[0] == pytest.approx(0.3**-0.5)
+    assert 1 < its._state.beliefs.centres[0] < 5
 
 
 def test_adaptive_its_inherits_what_lasts():
@@ -138,9 +138,11 @@ def test_ties_are_broken_fairly_among_open_arms():
 
 def test_a_nan_score_is_an_error():
     policy = begun("thompson")
-    policy._state.arms[CENTRE, 1] = np.nan
+    policy._state.beliefs.centres[1] = np.nan
     with pytest.raises(FloatingPointError, match="NaN"):
         policy.select(NOBODY)
+    with pytest.raises(FloatingPointError, match="NaN"):
+        policy.choose(Request(-1, NOBODY, np.ones(2, bool)), 2)
 
 
 @pytest.mark.parametrize("name", ["thompson", "a2c"])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import recbandit
-from recbandit_tuning.policies import BUILT_IN
+from recbandit_tuning.registry import BUILT_IN
 
 VARIANTS = [
     ("its", {"inherit": "evidence"}),
@@ -12,7 +12,7 @@ VARIANTS = [
 ]
 
 
-# The stock algorithms need Ray and take seconds a run; test_agents covers them.
+# The stock algorithms need Ray and take seconds a run; test_slates covers them.
 @pytest.mark.parametrize(
     ("name", "parameters"), [(n, {}) for n in BUILT_IN if n != "rllib"] + VARIANTS
 )
@@ -51,14 +51,28 @@ class Scribbles(FirstOpen):
         context += 1
 
 
-class KeepsADictionary(FirstOpen):
+class RepeatsAnArm(FirstOpen):
+    def choose(self, request, k):
+        return [request.open_arms.argmax()] * k
+
+
+class ForgetsToSave(FirstOpen):
     def start(self):
-        self.seen = {}
+        self.totals = np.zeros(self.problem.arms)
+
+    def update(self, context, arm, reward):
+        self.totals[arm] += reward
+
+    def scores(self, contexts):
+        return np.tile(self.totals, (len(contexts), 1))
+
+    def snapshot(self):
+        return {}
 
 
-class CannotRestore(FirstOpen):
+class CannotRestore(ForgetsToSave):
     def restore(self, snapshot):
-        self.weights = snapshot["weights"]
+        self.totals = snapshot["totals"]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +82,8 @@ class CannotRestore(FirstOpen):
         (OwnRandomness, "does not repeat"),
         (RemembersSeeds, "does not repeat"),
         (Scribbles, "changed the context"),
-        (KeepsADictionary, "seen is not an array"),
+        (RepeatsAnArm, r"not \d different arms"),
+        (ForgetsToSave, "scores differently"),
         (CannotRestore, "loading it raises KeyError"),
     ],
 )

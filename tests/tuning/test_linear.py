@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import recbandit
-from recbandit import InputError, Problem
-from recbandit_envs.compiled import kernel
-from recbandit_tuning.policies import linear, make_policy
+from recbandit import InputError, Log, Problem, Request
+from recbandit_envs.core.compiled import kernel
+from recbandit_tuning.policies import linear_shared, regression
+from recbandit_tuning.policies.policy import begin
+from recbandit_tuning.registry import make_policy
 
 ARMS, FEATURES, RIDGE = 3, 5, 2.0
 
@@ -25,8 +27,8 @@ def trained(name, model, count, collinear=False):
     if collinear:
         contexts = (contexts[:, :1] + 1e-4 * contexts) * [1e3, 1e3, 1, 1e-3, 1e-6]
     arms, rewards = rng.integers(ARMS, size=count), rng.uniform(1, 5, count)
-    policy = make_policy(name, {"model": model, "ridge": RIDGE}).begin(problem, 0)
-    policy.update_batch(contexts, arms, rewards, None)
+    policy = begin(make_policy(name, {"model": model, "ridge": RIDGE}), problem, 0)
+    policy.learn(Log.of(arms, rewards, contexts))
 
     def design(contexts, arms):
         units = contexts / np.linalg.norm(contexts, axis=1, keepdims=True)
@@ -37,8 +39,8 @@ def trained(name, model, count, collinear=False):
         own = np.hstack([ones, ((contexts if collinear else units) - centre) / spread])
         return (chosen[:, :, None] * own[:, None, :]).reshape(len(arms), -1)
 
-    prior = [linear.INTERCEPT_RIDGE] + [RIDGE] * FEATURES
-    prior = prior + [linear.ARM_RIDGE] * ARMS if model == "shared" else prior * ARMS
+    prior = [regression.INTERCEPT_RIDGE] + [RIDGE] * FEATURES
+    prior = prior + [linear_shared.ARM_RIDGE] * ARMS if model == "shared" else prior * ARMS
     # Least squares by QR, since the normal equations themselves would lose digits here.
     stacked = np.vstack([design(contexts, arms), np.diag(np.sqrt(prior))])
     q, r = np.linalg.qr(stacked)
@@ -54,11 +56,11 @@ compiled = functools.cache(kernel)
 
 def scored(policy, context, draws):
     """Whole scores. An arm that is the only one open gets its own, and never a bound on it."""
-    score, scores = compiled(policy.steps.score), np.empty((draws, policy.problem.arms))
+    score, scores = compiled(policy.algorithm.score), np.empty((draws, policy.problem.arms))
     for arm, alone in enumerate(np.eye(policy.problem.arms, dtype=bool)):
         rng, found = copy.deepcopy(policy.rng), np.empty(len(alone))
         for row in scores:
-            score(policy._state, context, alone, rng, found)
+            score(policy._state, Request(-1, context, alone), 1, rng, found)
             row[arm] = found[arm]
     return scores
 
@@ -86,13 +88,16 @@ def test_thompson_draws_have_the_posteriors_mean_and_covariance(model):
 @pytest.mark.parametrize("steps", [30, 3000])
 def test_skipping_arms_that_cannot_win_changes_no_choice(films, name, steps):
     learnt = recbandit.run(films, name, steps=steps, seeds=1).trained.policy
-    restored = make_policy(name, {}).begin(learnt.problem, 0)
+    restored = begin(make_policy(name, {}), learnt.problem, 0)
     restored.restore(learnt.snapshot())
     masks = np.random.default_rng(0).random((20, learnt.problem.arms)) < 0.7
     for policy in (learnt, restored):
         for context, open_arms in zip(films.contexts, masks, strict=False):
             (whole,) = scored(policy, context, 1)
             assert whole[policy.select(context, open_arms)] == whole[open_arms].max()
+            (whole,) = scored(policy, context, 1)
+            slate = policy.choose(Request(-1, context, open_arms), 5)
+            np.testing.assert_array_equal(whole[slate], np.sort(whole[open_arms])[::-1][:5])
 
 
 @pytest.mark.parametrize("name", ["linucb", "lints"])
@@ -107,8 +112,8 @@ def test_settings_that_cannot_work_are_refused(films):
         recbandit.run(films, "linucb", ridge=0)
     vast = replace(Problem.of(films, 10), arms=50_000, features=2000)
     with pytest.raises(InputError, match="over the limit of 4 GiB"):
-        make_policy("lints", {}).begin(vast)
+        make_policy("lints", {}).check(vast)
     with pytest.raises(InputError, match="a context has 18 values"):
-        make_policy("lints", {}).begin(Problem.of(films, 10)).select(np.zeros(3))
+        begin(make_policy("lints", {}), Problem.of(films, 10)).select(np.zeros(3))
     with pytest.raises(InputError, match="not finite"):
-        make_policy("lints", {}).begin(Problem.of(films, 10)).update(np.full(18, np.nan), 0, 3)
+        begin(make_policy("lints", {}), Problem.of(films, 10)).update(np.full(18, np.nan), 0, 3)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from recbandit import InputError
 from recbandit.spec_files import BUILT_IN, read_spec
 from recbandit.sweeps import prepare
-from recbandit_envs.storage import Location
+from recbandit_envs.core.location import Location
 from recbandit_tuning.sweep.document import parse_assignments, parse_yaml
 from recbandit_tuning.sweep.store import Store
 from recbandit_tuning.sweep.trial import slug
@@ -32,7 +32,7 @@ def test_numbers_are_read_as_people_mean_them():
     parsed = spec(
         HEAD + "steps: 1e4\nseeds: 010\npolicies: [{name: ppo, learning_rate: [1e-4, 1E-3]}]"
     )
-    assert (parsed.name, parsed.steps, parsed.seeds) == ("s", [10_000], 10)
+    assert (parsed.name, parsed.grid["steps"], parsed.seeds) == ("s", [10_000], 10)
     assert parsed.entries[0].grid == {"learning_rate": [0.0001, 0.001]}
 
 

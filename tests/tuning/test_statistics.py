@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import recbandit
-from recbandit_tuning.statistics import contenders, estimate
+from recbandit_tuning.evaluation.statistics import contenders, estimate
 from support import by_period
 
 

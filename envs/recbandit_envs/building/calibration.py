@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from recbandit_envs.arrays import Floats, unit
-from recbandit_envs.rewards import CosineReward
+from recbandit_envs.core.arrays import Floats, unit
+from recbandit_envs.world.rewards import CosineReward
 
 Formula = Literal["movielens", "imdb", "imdb-text", "calibrated"]
 MAX_LEVELS = 32

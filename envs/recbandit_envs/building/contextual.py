@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from recbandit_envs.arrays import Floats, Ints, unit
 from recbandit_envs.building.calibration import (
     Formula,
     cosine_reward,
@@ -15,10 +14,12 @@ from recbandit_envs.building.factors import Factors, fit_factors
 from recbandit_envs.building.fidelity import measure_fidelity
 from recbandit_envs.building.sample import Events, hash_ids
 from recbandit_envs.building.tally import Tally, add_ratings
-from recbandit_envs.catalogue import Catalogue, Feedback, id_order
-from recbandit_envs.environment import Environment
-from recbandit_envs.errors import InputError
-from recbandit_envs.rewards import CosineReward, FittedReward, Reward
+from recbandit_envs.core.arrays import Floats, Ints, unit
+from recbandit_envs.core.catalogue import Catalogue, Feedback, id_order
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.facts import Fidelity
+from recbandit_envs.world.rewards import CosineReward, FittedReward, Reward
 
 MAX_CLICK_PAIRS = 50_000_000
 
@@ -95,7 +96,7 @@ def _with_non_clicks(clicks: Events, users: Ints, arms: Ints) -> Events:
 
 def _cosine_fidelity(
     reward: CosineReward, events: Events, catalogue: Catalogue, feedback: Feedback
-) -> dict[str, Any] | None:
+) -> Fidelity | None:
     def predict(train: Events, test: Events) -> Floats:
         width = len(catalogue.feature_names)
         cells = np.zeros((len(train.hashes), 2 * width + 1))
@@ -111,7 +112,7 @@ def _cosine_fidelity(
 
 def _fit(
     events: Events, item_count: int, levels: Floats, users: Ints, arms: Ints
-) -> tuple[FittedReward, dict[str, Any] | None]:
+) -> tuple[FittedReward, Fidelity | None]:
     """Fit without the held-out ratings, to measure the noise, and then go on with all of them."""
     trial_fit: Factors | None = None
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recbandit_envs.arrays import Floats
-from recbandit_envs.catalogue import Catalogue, rate_counts
+from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.catalogue import Catalogue, rate_counts
 from recbandit_envs.files.rows import Column, Rows
 from recbandit_envs.files.tables import Part
 

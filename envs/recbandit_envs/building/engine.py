@@ -11,7 +11,7 @@ from functools import reduce
 from itertools import pairwise
 from typing import Any, Literal, Protocol, Self, TypeVar
 
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.errors import InputError
 
 MAX_THREADS = 4
 """Each thread keeps totals of its own, so more would cost memory for little gain."""

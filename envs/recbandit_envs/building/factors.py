@@ -8,9 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
-from recbandit_envs.arrays import Array, Floats, Ints
 from recbandit_envs.building.sample import Events
-from recbandit_envs.compiled import kernel, vectorised_step
+from recbandit_envs.core.arrays import Array, Floats, Ints
+from recbandit_envs.core.compiled import kernel, vectorised
 
 RANK = 24
 SWEEPS = 6
@@ -110,7 +110,7 @@ def _regress_rows(
         _solve(moments, solved[row])
 
 
-@vectorised_step
+@vectorised
 def _solve(moments: Floats, solution: Floats) -> None:
     """Solve the normal equations by Cholesky's method. At this size, calling LAPACK costs more.
 

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from recbandit_envs.arrays import Floats
 from recbandit_envs.building.factors import fit_biases
 from recbandit_envs.building.sample import Events
+from recbandit_envs.core.arrays import Floats
+from recbandit_envs.world.facts import Fidelity
 
 Predictor = Callable[[Events, Events], Floats]
 """Given training and test ratings, predicts the test ratings from the training ratings alone."""
 
 
-def measure_fidelity(events: Events, item_count: int, predict: Predictor) -> dict[str, Any] | None:
+def measure_fidelity(events: Events, item_count: int, predict: Predictor) -> Fidelity | None:
     """Errors on a held-out tenth, beside two baselines. None if there is too little to split."""
     held_out = events.held_out()
     if not 2 <= np.count_nonzero(held_out) < len(held_out):

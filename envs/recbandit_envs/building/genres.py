@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from recbandit_envs.arrays import Floats
 from recbandit_envs.building.calibration import rating_levels
 from recbandit_envs.building.fidelity import measure_fidelity
 from recbandit_envs.building.sample import Events
 from recbandit_envs.building.tally import Tally
-from recbandit_envs.catalogue import Catalogue, Feedback
-from recbandit_envs.environment import Environment
-from recbandit_envs.errors import InputError
-from recbandit_envs.rewards import PeriodReward
+from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.catalogue import Catalogue, Feedback
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.facts import Facts, Fidelity
+from recbandit_envs.world.rewards import PeriodReward
 
 MAX_CELLS = 10**8
 """The most periods x arms x distinct ratings."""
@@ -35,7 +36,7 @@ def genre_environment(
     names = [catalogue.feature_names[feature] for feature in rated]
     labels = [f"{key // 12}-{key % 12 + 1:02}" if monthly else str(key) for key in periods]
     data_levels, shares = rating_levels(+tally.histogram)
-    facts = {
+    facts: Facts = {
         "fidelity": _fidelity(tally.sample.events(), catalogue),
         "data_ratings": {"levels": data_levels.tolist(), "shares": shares.tolist()},
         "arm_ratings": counts.sum(axis=(0, 2)).astype(int).tolist(),
@@ -44,7 +45,7 @@ def genre_environment(
 
 
 def from_rating_counts(
-    counts: Floats, levels: Floats, arms: list[str], periods: list[str], facts: dict[str, Any]
+    counts: Floats, levels: Floats, arms: list[str], periods: list[str], facts: Facts
 ) -> Environment:
     """From periods x arms x levels. An arm without ratings is closed, and pays the lowest level."""
     totals = counts.sum(axis=2, keepdims=True)
@@ -68,7 +69,7 @@ def from_rating_counts(
     )
 
 
-def _fidelity(events: Events, catalogue: Catalogue) -> dict[str, Any] | None:
+def _fidelity(events: Events, catalogue: Catalogue) -> Fidelity | None:
     """A rating is predicted by the mean, over the film's genres, of what they pay in its period."""
     periods = np.unique(events.periods)
     width = len(catalogue.feature_names)

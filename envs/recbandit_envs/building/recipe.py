@@ -16,13 +16,14 @@ from recbandit_envs.building.engine import Choice, Engine
 from recbandit_envs.building.genres import genre_environment
 from recbandit_envs.building.sample import FIDELITY_RATINGS
 from recbandit_envs.building.tally import Periods, Plan, Tally
-from recbandit_envs.catalogue import Catalogue, Feedback
-from recbandit_envs.environment import Environment
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.catalogue import Catalogue, Feedback
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.location import Location
+from recbandit_envs.core.options import Options
 from recbandit_envs.files.cells import NO_MONTH, folded
 from recbandit_envs.files.folder import Folder
-from recbandit_envs.options import Options
-from recbandit_envs.storage import Location
+from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.facts import Facts
 
 MAX_ARMS = 100_000
 MAX_FEATURES = 5_000
@@ -108,7 +109,7 @@ class RatingsRecipe(Recipe):
             notes += shortfall(built, users=self.users, arms=self.arms)
             if twins := len(built.user_ids) - len(set(map(folded, built.user_ids))):
                 notes.append(f"{twins:,} user ids differ from another only as typed; all are kept.")
-        counted = {"ratings": tally.histogram.total(), "dropped": dict(+tally.dropped)}
+        counted: Facts = {"ratings": tally.histogram.total(), "dropped": dict(+tally.dropped)}
         return replace(built, facts=built.facts | counted | {"notes": notes})
 
     def check(self, tally: Tally, data: Dataset) -> None:

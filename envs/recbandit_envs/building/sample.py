@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from recbandit_envs.arrays import Array, Ints, Mask
+from recbandit_envs.core.arrays import Array, Ints, Mask
 
 FIDELITY_RATINGS = 2**20
 

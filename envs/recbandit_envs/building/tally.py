@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbandit_envs.arrays import Floats, Ints
 from recbandit_envs.building.dataset import Dataset, Ratings, Reading, to_levels
 from recbandit_envs.building.sample import Sample, hash_ids
-from recbandit_envs.catalogue import Catalogue
-from recbandit_envs.compiled import kernel
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.core.catalogue import Catalogue
+from recbandit_envs.core.compiled import kernel
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.cells import NO_MONTH
 from recbandit_envs.files.tables import Part
 

@@ -1,10 +1,10 @@
 """A recipe for each data format."""
 
 from recbandit_envs.building.recipe import Recipe, Source
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.location import Location
 from recbandit_envs.datasets import features, imdb, labels, lastfm, movielens, msd, netflix, table
-from recbandit_envs.errors import InputError
 from recbandit_envs.files.folder import Folder
-from recbandit_envs.storage import Location
 
 FORMATS: dict[str, type[Recipe]] = {
     "movielens": movielens.MovieLens,

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.location import Location
 from recbandit_envs.files.folder import File
-from recbandit_envs.storage import Location
 
 log = logging.getLogger("recbandit")
 

@@ -9,13 +9,13 @@ from pydantic import Field
 from recbandit_envs.building.calibration import cosine_reward
 from recbandit_envs.building.engine import Engine
 from recbandit_envs.building.recipe import Arms, Inputs, Recipe, Source, Users, shortfall
+from recbandit_envs.core.options import Names
 from recbandit_envs.datasets import user_files as files
 from recbandit_envs.datasets.items import unique_ids
 from recbandit_envs.datasets.user_files import TableOption
-from recbandit_envs.environment import Environment
 from recbandit_envs.files import columns, tables
 from recbandit_envs.files.header import Dialect, Wanted, align
-from recbandit_envs.options import Names
+from recbandit_envs.world.environment import Environment
 
 
 class Features(Recipe, Dialect):

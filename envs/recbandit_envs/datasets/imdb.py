@@ -11,19 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from recbandit_envs.arrays import Array
 from recbandit_envs.building.calibration import Formula, cosine_reward, rating_levels
 from recbandit_envs.building.contextual import most_counted
 from recbandit_envs.building.engine import Engine
 from recbandit_envs.building.recipe import Arms, Inputs, Recipe, Source, Users, folder_of, shortfall
-from recbandit_envs.catalogue import Catalogue, Feedback
-from recbandit_envs.environment import Environment
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.arrays import Array
+from recbandit_envs.core.catalogue import Catalogue, Feedback
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import Dialect, Wanted, find_layout
 from recbandit_envs.files.rows import Rows
 from recbandit_envs.files.tables import TextPart, split_text
-from recbandit_envs.traffic import simulate_users
+from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.facts import Facts
+from recbandit_envs.world.invented_users import invent_users
 
 MISSING = r"\N"
 
@@ -60,7 +61,7 @@ class Imdb(Recipe):
 
         feedback = Feedback(1.0, 10.0, self.feedback == "signed")
         rated = min(self.ratings_per_user, len(catalogue.ids))
-        contexts = simulate_users(catalogue, feedback, rated, self.users, np.random.default_rng(0))
+        contexts = invent_users(catalogue, feedback, rated, self.users, np.random.default_rng(0))
         arm_features = catalogue.vectors(popular)
         histogram = Counter(np.floor(np.add(titles["average"], 0.5)).tolist())
         levels, shares = rating_levels(histogram)
@@ -80,7 +81,7 @@ class Imdb(Recipe):
             simulated_ratings=rated,
         )
         note = f"Each step invents a user, who rates {rated} of {len(votes):,} titles at random."
-        facts = {
+        facts: Facts = {
             "dropped": dict(+top.dropped),
             "data_ratings": {"levels": levels.tolist(), "shares": shares.tolist()},
             "arm_ratings": votes[popular].astype(int).tolist(),

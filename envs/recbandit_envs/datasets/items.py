@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.rows import Rows
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from recbandit_envs.building.engine import Engine
 from recbandit_envs.building.recipe import Inputs, Recipe, Source
-from recbandit_envs.catalogue import id_order
+from recbandit_envs.core.catalogue import id_order
+from recbandit_envs.core.options import Names
 from recbandit_envs.datasets import user_files as files
-from recbandit_envs.environment import Environment
 from recbandit_envs.files import columns, tables
 from recbandit_envs.files.cells import folded
 from recbandit_envs.files.header import Dialect, Wanted
 from recbandit_envs.files.rows import Rows
-from recbandit_envs.options import Names
-from recbandit_envs.rewards import LabelReward
+from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.rewards import LabelReward
 
 
 class Labels(Recipe, Dialect):

@@ -6,8 +6,8 @@ from typing import Literal
 from recbandit_envs.building.calibration import Formula
 from recbandit_envs.building.dataset import Dataset, Reading
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import NO_TAG, fields, unique_ids, year_in_title
-from recbandit_envs.errors import InputError
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.folder import File

@@ -2,8 +2,8 @@
 
 from recbandit_envs.building.dataset import Dataset, Reading
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import fields
-from recbandit_envs.errors import InputError
 from recbandit_envs.files import tables
 from recbandit_envs.files.header import Layout
 

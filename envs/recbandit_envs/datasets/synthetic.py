@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from recbandit_envs.core.location import Location
 from recbandit_envs.datasets.movielens import GENRES_100K
 from recbandit_envs.files.folder import File
-from recbandit_envs.storage import Location
 
 GENRES = GENRES_100K.split("|")[1:]
 YEARS = np.arange(1980, 2001)

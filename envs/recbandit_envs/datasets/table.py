@@ -9,11 +9,11 @@ from pydantic import Field, model_validator
 from recbandit_envs.building.dataset import Dataset, Reading
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source
 from recbandit_envs.building.tally import Tally
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets import user_files as files
 from recbandit_envs.datasets.items import unique_ids, year_in_title
 from recbandit_envs.datasets.tags import TagOptions
 from recbandit_envs.datasets.user_files import TableOption
-from recbandit_envs.errors import InputError
 from recbandit_envs.files import columns, tables
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.header import Dialect, Wanted

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pydantic import Field
 
 from recbandit_envs.building.recipe import MAX_FEATURES
+from recbandit_envs.core.options import Names, Options
 from recbandit_envs.datasets.items import NO_TAG
 from recbandit_envs.files.cells import folded
-from recbandit_envs.options import Names, Options
 
 FEW_ITEMS = 20
 """Among fewer items than this, a tag that all of them have may be chance."""

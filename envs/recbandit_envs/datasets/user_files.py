@@ -6,10 +6,10 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from recbandit_envs.building.recipe import Inputs, Source
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.location import Location
 from recbandit_envs.files.folder import File, Folder, in_number_order
 from recbandit_envs.files.tables import Table
-from recbandit_envs.storage import Location
 
 TableOption: TypeAlias = str | pa.Table | None
 SUFFIXES = ("csv", "tsv", "parquet", "txt")

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbandit_envs.arrays import Floats, Ints
+from recbandit_envs.core.arrays import Floats, Ints
 
 NO_MONTH = -1
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from recbandit_envs.arrays import Floats
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.cells import folded
 from recbandit_envs.files.header import align
 from recbandit_envs.files.rows import Rows

@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 import xxhash
 
-from recbandit_envs.errors import InputError
-from recbandit_envs.storage import Location
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.location import Location
 
 CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 

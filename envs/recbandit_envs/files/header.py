@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal
 
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.options import Options
 from recbandit_envs.files.folder import File
-from recbandit_envs.options import Options
 
 SEPARATORS = ",\t;|"
 ROWS_ABOVE_HEADER = 30

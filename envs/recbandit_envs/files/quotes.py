@@ -3,7 +3,7 @@
 import csv
 import io
 
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import Layout
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbandit_envs.arrays import Array, Ints, Mask
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.arrays import Array, Ints, Mask
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.cells import BadCell, to_months, to_numbers
 
 IDS = ("user", "item", "id", "join", "label")

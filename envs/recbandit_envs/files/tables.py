@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 import pyarrow as pa
 from pyarrow import csv
 
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ENCODING_ADVICE, USUAL, Dialect, Layout, Wanted, find_layout
 from recbandit_envs.files.quotes import LineCounter, check_quotes

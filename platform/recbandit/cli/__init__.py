@@ -30,7 +30,7 @@ def main() -> None:
         log.error("error: %s", error)
         sys.exit(1)
     except (ValueError, OSError) as error:
-        from recbandit_envs.errors import InputError
+        from recbandit_envs.core.errors import InputError
 
         if not isinstance(error, InputError | OSError):
             raise

@@ -1,12 +1,14 @@
 """Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import json
+from collections.abc import Callable
+from inspect import Parameter, signature
 from typing import Annotated, Any
 
 import typer
 
 import recbandit
-from recbandit_tuning.sizes import DEFAULT_SEEDS, DEFAULT_STEPS
+from recbandit_tuning.conditions import CONDITIONS, DEFAULT_SEEDS
 
 app = typer.Typer(
     help="Bandit experiments on recommendation data. Start with: recbandit sweep demo",
@@ -85,15 +87,15 @@ def build(
 ) -> None:
     """Make an environment from data."""
     from recbandit.cli import show
-    from recbandit_envs.environment import MANIFEST
-    from recbandit_envs.storage import lasting
+    from recbandit_envs.core.home import output_location
+    from recbandit_envs.world.environment import ENVIRONMENT_FOLDER
 
-    lasting(out).check_free(MANIFEST, "an environment")
+    ENVIRONMENT_FOLDER.check_free(output_location(out))
     options = _assignments(settings, "source") | ({"format": format} if format else {})
     environment = recbandit.build(source, **options)
     environment.save(out)
     show.overview(environment)
-    print(f"Saved in {lasting(out)}")
+    print(f"Saved in {output_location(out)}")
 
 
 @app.command()
@@ -117,27 +119,48 @@ def inspect(
         show.details(environment)
 
 
+def _with_conditions(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each condition of a run, in place of its `**conditions`."""
+    *own, _ = signature(command).parameters.values()
+    options = [
+        Parameter(
+            name,
+            Parameter.POSITIONAL_OR_KEYWORD,
+            default=about.default,
+            annotation=Annotated[int, _option(about.help)],
+        )
+        for name, about in CONDITIONS.items()
+    ]
+    required = [parameter for parameter in own if parameter.default is Parameter.empty]
+    parameters = [*required, *options, *own[len(required) :]]
+    vars(command)["__signature__"] = signature(command).replace(parameters=parameters)
+    return command
+
+
 @app.command()
+@_with_conditions
 def run(
     folder: Built,
     policy: Annotated[str, _option("A policy's name, or module:Class.", metavar="NAME")],
-    steps: Annotated[int, _option("Steps in a run.")] = DEFAULT_STEPS,
     seeds: Annotated[int, _option("How many runs.")] = DEFAULT_SEEDS,
-    update_every: Annotated[int, _option("Steps between deliveries of feedback.")] = 1,
     settings: Settings = None,
     save: Annotated[str | None, _option("Keep the last seed's policy.", metavar="DIR")] = None,
+    log: Annotated[
+        str | None, _option("Write the last seed's choices as Parquet.", metavar="FILE")
+    ] = None,
     as_json: Json = False,
+    **conditions: int,
 ) -> None:
     """Run one configuration in this process."""
     from recbandit.cli import show
-    from recbandit.trained import MANIFEST
-    from recbandit_envs.storage import lasting
+    from recbandit_envs.core.home import output_location
+    from recbandit_tuning.artifacts.policy_folder import POLICY_FOLDER
 
     if save:
-        lasting(save).check_free(MANIFEST, "a saved policy")
+        POLICY_FOLDER.check_free(output_location(save))
     parameters = _assignments(settings, "environment", "policy")
-    conditions: dict[str, Any] = {"steps": steps, "seeds": seeds, "update_every": update_every}
-    result = recbandit.run(folder, policy, **conditions | parameters)
+    options: dict[str, Any] = {"seeds": seeds, "log_file": log, **conditions, **parameters}
+    result = recbandit.run(folder, policy, **options)
     if as_json:
         print(json.dumps(result.to_dict(), indent=2, ensure_ascii=False))
     else:

@@ -10,14 +10,17 @@ import numpy as np
 
 from recbandit.cli.text import say, table
 from recbandit.reporting import words
-from recbandit_envs.environment import Environment
-from recbandit_envs.errors import InputError
-from recbandit_envs.storage import Location, lasting
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.home import output_location
+from recbandit_envs.core.location import Location
+from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.facts import ReferenceLevels
+from recbandit_tuning.conditions import CONDITIONS, Conditions
 
 if TYPE_CHECKING:
     from recbandit.runs import RunResult
+    from recbandit.serving.trained import Recommendation
     from recbandit.sweeps import SweepResult
-    from recbandit.trained import Recommendation
     from recbandit_tuning.sweep.plan import Plan
 
 MOST_TRIALS = 15
@@ -59,7 +62,7 @@ def details(environment: Environment) -> None:
         say("")
         table(users, left=("user", "largest features"))
 
-    sides = {side: facts.get(f"{side}_ratings") for side in ("data", "simulated")}
+    sides = {"data": facts.get("data_ratings"), "simulated": facts.get("simulated_ratings")}
     shares = {k: dict(zip(v["levels"], v["shares"], strict=True)) for k, v in sides.items() if v}
     levels = sorted({level for side in shares.values() for level in side})
     if len(levels) <= 64:
@@ -78,30 +81,38 @@ def plot_ratings(environment: Environment, file: str) -> None:
     if (kind := file.rpartition(".")[2].lower()) not in ("png", "pdf"):
         raise InputError(f"--plot {file}: the name must end in .png or .pdf")
     with figures.style():
-        lasting(file).write(figures.encode(figures.ratings(environment.facts))[kind])
+        output_location(file).write(figures.encode(figures.ratings(environment.facts))[kind])
 
 
 def run(result: "RunResult") -> None:
-    about, facts = result.configuration, result.trained.environment.facts
+    from recbandit_envs.world.reference import reference_levels
+
+    about, environment = result.configuration, result.trained.environment
+    conditions = Conditions(**{name: about[name] for name in CONDITIONS})
+    facts: ReferenceLevels = environment.facts
+    best = "best arm"
+    if conditions.slate > 1:
+        facts, best = reference_levels(environment, conditions.slate), "best slate"
     say(
-        f"{about['policy']} on {about['environment']}, {about['steps']:,} steps, "
+        f"{about['policy']} on {about['environment']}, {conditions}, "
         f"{about['seeds']:,} seeds ({result.seconds:.2f} s)",
         f"regret        {words.interval(result.regret, result.regret_high)}",
         f"mean reward   {result.mean_reward:.3f}",
         f"final reward  {result.final_reward:.3f}   (random {facts['random']:.3f}, "
-        f"best arm {facts['best_arm']:.3f}, oracle {facts['oracle']:.3f})",
+        f"{best} {facts['best_arm']:.3f}, oracle {facts['oracle']:.3f})",
     )
 
 
 def policies() -> None:
-    from recbandit_tuning.policies import BUILT_IN, policy_class
+    from recbandit_tuning.policies.parameters import parameters_of, schema
+    from recbandit_tuning.registry import BUILT_IN, policy_class
 
     for name in BUILT_IN:
         kind = policy_class(name)
         say(f"{name}: {(kind.__doc__ or '').splitlines()[0]}")
-        for parameter, default in kind().parameters.items():
+        for parameter, default in parameters_of(kind()).items():
             setting = f"{parameter} = {json.dumps(default).strip(chr(34))}"
-            say(f"    {setting:<26}{kind.schema().model_fields[parameter].description}")
+            say(f"    {setting:<26}{schema(kind).model_fields[parameter].description}")
     say("module:Class: A subclass of recbandit.Policy of your own.")
 
 
@@ -129,12 +140,13 @@ def plan(planned: "Plan", folder: Location) -> None:
 
 
 def sweep(result: "SweepResult") -> None:
-    from recbandit.reporting.outputs import winner_folder
+    from recbandit.reporting.conclusions import conclusion
+    from recbandit_tuning.sweep.saved_policies import winner_folder
 
     results = result.results
     rankings = {ranking.setting: ranking for ranking in results.rankings}
-    for setting in dict.fromkeys(trial.setting for trial, _ in results.rows):
-        rows = [(trial, row) for trial, row in results.rows if trial.setting == setting]
+    for setting in dict.fromkeys(trial.setting for trial, _ in result.tables.rows):
+        rows = [(trial, row) for trial, row in result.tables.rows if trial.setting == setting]
         lines: list[dict[str, Any]] = [
             {"rank": row.get("rank", ""), "policy": trial.title} | words.cells(row)
             for place, (trial, row) in enumerate(rows)
@@ -145,7 +157,7 @@ def sweep(result: "SweepResult") -> None:
         if len(lines) < len(rows):
             say(f"and {len(rows) - len(lines):,} more in summary.csv")
         if ranking := rankings.get(setting):
-            say("", ranking.conclusion)
+            say("", conclusion(ranking))
             if folder := winner_folder(results, ranking):
                 say(f"Policy: {folder}")
             elif ranking.winner and results.record.finished:

@@ -14,12 +14,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
 
-from recbandit_envs.arrays import Array
-from recbandit_tuning.statistics import Estimate
-from recbandit_tuning.sweep.results import Finalist, Ranking
+from recbandit_envs.core.arrays import Array
+from recbandit_envs.world.facts import Facts
+from recbandit_tuning.evaluation.statistics import Estimate
+from recbandit_tuning.sweep.ranking import Finalist, Ranking
+from recbandit_tuning.sweep.store import Overview
 from recbandit_tuning.sweep.trial import Trial
 
-Facts = dict[str, Any]
 WIDTH = 10.0
 MOST_CURVES = 10
 MOST_ARMS = 24
@@ -57,25 +58,26 @@ def encode(figure: Figure) -> dict[str, bytes]:
     return files
 
 
-def curves(ranking: Ranking, facts: Facts, colours: dict[str, Any]) -> Figure:
+def curves(ranking: Ranking, facts: Overview, colours: dict[str, Any]) -> Figure:
     """Reward and regret by step, on fresh seeds, with 95% bands and the reference levels."""
     shown = _leaders(ranking, MOST_CURVES)
     figure = Figure((WIDTH, 3.9 + 0.2 * math.ceil(len(shown) / 3)))
     reward, regret = figure.subplots(1, 2)
-    lines = []
+    lines, horizon = [], ranking.setting.conditions.steps
     for finalist in shown:
         steps, colour = finalist.fresh.curve_steps, colours[finalist.trial.label]
         _band(reward, steps, finalist.fresh.reward_curve, colour)
         lines.append(_band(regret, steps, finalist.fresh.regret_curve, colour))
-    overall = {name: [facts[name]] for name in ("oracle", "best_arm", "random")}
+    best = "best arm" if ranking.setting.conditions.slate == 1 else "best slate"
+    overall = {"oracle": [facts["oracle"]], best: [facts["best_arm"]], "random": [facts["random"]]}
     for name, levels in facts.get("levels_by_period", overall).items():
-        edges = np.linspace(0, ranking.setting.steps, len(levels) + 1)
+        edges = np.linspace(0, horizon, len(levels) + 1)
         reward.stairs(levels, edges, baseline=None, color="#333", linewidth=0.8, ls=(0, (4, 2)))
         place = {"xycoords": ("axes fraction", "data"), "va": "center", "fontsize": 8.5}
-        reward.annotate(" " + name.replace("_", " "), (1, levels[-1]), color="#333", **place)
+        reward.annotate(f" {name}", (1, levels[-1]), color="#333", **place)
     regret.set_ylim(bottom=0)
     for axes, title in ((reward, "Reward a step"), (regret, "Cumulative regret")):
-        axes.set(title=title, xlabel="step", xlim=(0, ranking.setting.steps))
+        axes.set(title=title, xlabel="step", xlim=(0, horizon))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     labels = [_short(finalist.trial.title, 52) for finalist in shown]
     figure.legend(lines, labels, loc="outside lower center", ncols=3, fontsize=8.5)
@@ -115,7 +117,7 @@ def effects(rows: list[tuple[Trial, dict[str, Any]]]) -> Figure | None:
     return figure
 
 
-def choices(pulls: dict[str, Array], facts: Facts) -> Figure:
+def choices(pulls: dict[str, Array], facts: Overview) -> Figure:
     """What some policies chose, by label: shares of each period, or of the whole run."""
     shares = {label: counts / counts.sum(axis=1, keepdims=True) for label, counts in pulls.items()}
     overall = sum(share.sum(axis=0) for share in shares.values())
@@ -135,16 +137,16 @@ def choices(pulls: dict[str, Array], facts: Facts) -> Figure:
             axes.grid(False)
         else:
             axes.barh(np.arange(len(arms)), 100 * share[0, arms], color=INK)
-            axes.set(xlabel="% of steps", ylim=(len(arms) - 0.4, -0.6))
+            axes.set(xlabel="% of arms shown", ylim=(len(arms) - 0.4, -0.6))
     if drifts:
-        figure.colorbar(image, ax=panels, label="% of the period's steps", pad=0.015)
+        figure.colorbar(image, ax=panels, label="% of the period's arms shown", pad=0.015)
     panels[0].set_yticks(
         np.arange(len(arms)), [_short(facts["arm_titles"][arm], 40) for arm in arms]
     )
     return figure
 
 
-def logs(ranking: Ranking, facts: Facts, colours: dict[str, Any]) -> Figure | None:
+def logs(ranking: Ranking, facts: Overview, colours: dict[str, Any]) -> Figure | None:
     """What policies logged in each period, such as how much `adaptive-its` inherited."""
     leaders = _leaders(ranking, MOST_CURVES)
     series = [(f.trial.label, *log) for f in leaders for log in f.fresh.logs.items()][:3]
@@ -162,8 +164,8 @@ def logs(ranking: Ranking, facts: Facts, colours: dict[str, Any]) -> Figure | No
 
 def ratings(facts: Facts) -> Figure:
     """The data's ratings beside the rewards of random choices."""
-    names = {"data_ratings": "Ratings in the data", "simulated_ratings": "Simulated rewards"}
-    found = {title: facts[name] for name, title in names.items() if name in facts}
+    found = {"Ratings in the data": facts["data_ratings"]} if "data_ratings" in facts else {}
+    found["Simulated rewards"] = facts["simulated_ratings"]
     figure = Figure((WIDTH / 2 * len(found), 2.5))
     panels = figure.subplots(1, len(found), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (title, spread) in zip(panels, found.items(), strict=True):
@@ -192,7 +194,7 @@ def _band(axes: Axes, x: Array, curve: Estimate, colour: Any) -> Any:
     return axes.plot(x, curve.mean, color=colour, linewidth=1.3)[0]
 
 
-def _label_periods(axes: Axes, facts: Facts) -> None:
+def _label_periods(axes: Axes, facts: Overview) -> None:
     names = dict(enumerate(facts["period_names"]))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda at, _: names.get(round(at), "")))

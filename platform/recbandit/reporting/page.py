@@ -7,11 +7,13 @@ import jinja2
 from matplotlib.figure import Figure
 
 from recbandit.reporting import figures, words
-from recbandit_tuning.sweep.results import Ranking, Results
+from recbandit.reporting.conclusions import conclusion
+from recbandit.reporting.tables import Tables
+from recbandit_tuning.sweep.ranking import Ranking
 from recbandit_tuning.sweep.trial import slug
 
 
-def render(results: Results) -> tuple[str, dict[str, bytes]]:
+def render(tables: Tables) -> tuple[str, dict[str, bytes]]:
     """The page, and its figures as files by name."""
     files: dict[str, bytes] = {}
 
@@ -23,12 +25,12 @@ def render(results: Results) -> tuple[str, dict[str, bytes]]:
         share = round(100 * figure.get_figwidth() / figures.WIDTH)
         return {"png": base64.b64encode(encoded["png"]).decode(), "width": share}
 
-    record = results.record
+    results, record = tables.results, tables.results.record
     colours = figures.palette([f.trial.label for r in results.rankings for f in r.finalists])
     with figures.style():
-        sections = [_section(results, ranking, colours, embed) for ranking in results.rankings]
+        sections = [_section(tables, ranking, colours, embed) for ranking in results.rankings]
         environments = {
-            name: facts | {"figure": embed(f"{slug(name)}-ratings", figures.ratings(facts))}
+            name: {**facts, "figure": embed(f"{slug(name)}-ratings", figures.ratings(facts))}
             for name, facts in record.environments.items()
         }
     loader = jinja2.PackageLoader(__package__, ".")
@@ -37,22 +39,24 @@ def render(results: Results) -> tuple[str, dict[str, bytes]]:
         record=record,
         sections=sections,
         environments=environments,
-        failures=[(trial, row["error"]) for trial, row in results.rows if row["error"]],
+        failures=[(trial, row["error"]) for trial, row in tables.rows if row["error"]],
         words=words,
     )
     return html, files
 
 
 def _section(
-    results: Results, ranking: Ranking, colours: dict[str, Any], embed: Any
+    tables: Tables, ranking: Ranking, colours: dict[str, Any], embed: Any
 ) -> dict[str, Any]:
-    facts, name = results.record.environments[ranking.setting.environment], ranking.setting.slug
-    rows = [(trial, row) for trial, row in results.rows if trial.setting == ranking.setting]
+    results = tables.results
+    facts, name = results.overview(ranking.setting), ranking.setting.slug
+    rows = [(trial, row) for trial, row in tables.rows if trial.setting == ranking.setting]
     runner_up = ranking.baseline if ranking.baseline is not ranking.finalists[0] else None
     compared = [ranking.finalists[0], *([runner_up] if runner_up else ranking.finalists[1:2])]
     pulls = {f.trial.label: results.store.pulls(f.trial.key) for f in compared}
     return {
         "ranking": ranking,
+        "conclusion": conclusion(ranking),
         "tied": ranking.tied,
         "facts": facts,
         "rows": rows,

@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+from recbandit_envs.world.facts import Description
 
-def headroom(facts: dict[str, Any]) -> str:
+
+def headroom(facts: Description) -> str:
     gain = max(0.0, facts["oracle"] - facts["best_arm"])
     way = "personalising" if facts["users"] else "following the drift"
     return (
@@ -14,7 +16,7 @@ def headroom(facts: dict[str, Any]) -> str:
     )
 
 
-def fidelity(facts: dict[str, Any]) -> str:
+def fidelity(facts: Description) -> str:
     found = facts["fidelity"]
     if found is None:
         return "There are no users' ratings to test the reward against."
@@ -35,14 +37,16 @@ def fidelity(facts: dict[str, Any]) -> str:
     )
 
 
-def sizes(facts: dict[str, Any]) -> str:
-    names = ("users", "arms", "features") if facts["users"] else ("arms", "periods")
-    listed = ", ".join(f"{facts[name]:,} {name}" for name in names)
+def sizes(facts: Description) -> str:
+    if facts["users"]:
+        listed = f"{facts['users']:,} users, {facts['arms']:,} arms, {facts['features']:,} features"
+    else:
+        listed = f"{facts['arms']:,} arms, {facts['periods']:,} periods"
     origin = " (synthetic data)" if facts.get("synthetic") else ""
     return f"{facts['name']}{origin}: {listed}, {facts['reward']} reward."
 
 
-def remarks(facts: dict[str, Any]) -> list[str]:
+def remarks(facts: Description) -> list[str]:
     causes = [f"{count:,} ({cause.replace('_', ' ')})" for cause, count in facts["dropped"].items()]
     return [*([f"Rows dropped: {', '.join(causes)}."] if causes else []), *facts["notes"]]
 

@@ -16,10 +16,11 @@ import numpy as np
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
+from recbandit.reporting.columns import parameter_columns
 from recbandit.tracking import server
-from recbandit_envs.digests import digest
-from recbandit_envs.storage import Location
-from recbandit_tuning.simulation.measures import Measures
+from recbandit_envs.core.digests import digest
+from recbandit_envs.core.location import Location
+from recbandit_tuning.evaluation.measures import Measures
 from recbandit_tuning.sweep.store import Record
 from recbandit_tuning.sweep.trial import Trial
 
@@ -153,9 +154,8 @@ class Mirror:
 
 
 def _parameters(trial: Trial) -> dict[str, str]:
-    names = ("environment", "policy", "label", "steps", "update_every")
-    values = {name: getattr(trial, name) for name in names} | trial.parameters
-    return {_legal(name): str(value) for name, value in values.items()}
+    own = parameter_columns({_legal(name): value for name, value in trial.parameters.items()})
+    return {name: str(value) for name, value in (trial.identity | own).items()}
 
 
 def _metrics(points: Iterable[Point], when: int) -> list[Metric]:

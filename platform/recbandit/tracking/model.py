@@ -8,16 +8,17 @@ import mlflow.pyfunc
 import pandas as pd
 from mlflow.entities import LoggedModelOutput, LoggedModelStatus
 
-from recbandit import newcomers
-from recbandit.reporting.outputs import winner_folder
+from recbandit.reporting.columns import parameter_columns
+from recbandit.serving import new_users
+from recbandit.serving.trained import TrainedPolicy, load_policy
 from recbandit.tracking.mirror import PARENT, Mirror
-from recbandit.trained import TrainedPolicy, load_policy
-from recbandit_envs.storage import Location
+from recbandit_envs.core.location import Location
 from recbandit_tuning.sweep.results import Results
+from recbandit_tuning.sweep.saved_policies import winner_folder
 from recbandit_tuning.sweep.trial import Trial
 
 WINNER = "winner-"
-RECEIPT = "recbandit.logged."
+LOGGED_FROM = "recbandit.logged."
 """Starts the tag that names the folder from which a winner was logged."""
 
 
@@ -35,7 +36,7 @@ class Recommender:
         if isinstance(model_input, dict):
             model_input = pd.DataFrame(model_input)
         env, is_table = self.trained.environment, isinstance(model_input, pd.DataFrame)
-        kind = newcomers.kind_of(env, list(map(str, model_input))) if is_table else "contexts"
+        kind = new_users.kind_of(env, list(map(str, model_input))) if is_table else "contexts"
         return self.trained.recommend(
             **{kind: model_input.iloc[:, 0] if kind == "user" else model_input}
         )
@@ -48,18 +49,22 @@ def _load_pyfunc(path: str) -> Recommender:
 
 def log_winners(mirror: Mirror, results: Results) -> None:
     """Tag a finished sweep's run with its winners, and with no earlier ones."""
-    stale = {tag for tag in mirror.tags[PARENT] if tag.startswith((WINNER, RECEIPT))}
+    stale = {tag for tag in mirror.tags[PARENT] if tag.startswith((WINNER, LOGGED_FROM))}
     for ranking in results.rankings:
         if folder := winner_folder(results, ranking):
             _log(mirror, ranking.finalists[0].trial, folder)
-            stale -= {prefix + ranking.setting.slug for prefix in (WINNER, RECEIPT)}
+            stale -= {prefix + ranking.setting.slug for prefix in (WINNER, LOGGED_FROM)}
     for tag in stale:
         mirror.client.delete_tag(mirror.parent, tag)
 
 
 def _log(mirror: Mirror, trial: Trial, folder: Location) -> None:
-    client, name, receipt = mirror.client, WINNER + trial.setting.slug, RECEIPT + trial.setting.slug
-    if mirror.tags[PARENT].get(receipt) == folder.name:
+    client, name, origin = (
+        mirror.client,
+        WINNER + trial.setting.slug,
+        LOGGED_FROM + trial.setting.slug,
+    )
+    if mirror.tags[PARENT].get(origin) == folder.name:
         return
     with tempfile.TemporaryDirectory() as scratch:
         data, model = Path(scratch, "policy"), Path(scratch, "model")
@@ -70,11 +75,13 @@ def _log(mirror: Mirror, trial: Trial, folder: Location) -> None:
             data_path=str(data),
             pip_requirements=[f"recbandit=={mirror.record.versions['recbandit']}"],
         )
-        parameters = {key: str(value) for key, value in trial.parameters.items()}
+        parameters = {key: str(value) for key, value in parameter_columns(trial.parameters).items()}
         logged = client.create_logged_model(
             mirror.experiment, name, mirror.parent, params={"policy": trial.policy} | parameters
         )
         client.log_model_artifacts(logged.model_id, str(model))
     client.finalize_logged_model(logged.model_id, LoggedModelStatus.READY)
-    client.log_outputs(mirror.parent, [LoggedModelOutput(logged.model_id, trial.steps)])
-    mirror.tag({name: f"models:/{logged.model_id}", receipt: folder.name})
+    client.log_outputs(
+        mirror.parent, [LoggedModelOutput(logged.model_id, trial.setting.conditions.steps)]
+    )
+    mirror.tag({name: f"models:/{logged.model_id}", origin: folder.name})

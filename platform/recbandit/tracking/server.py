@@ -7,14 +7,14 @@ from typing import Any, NoReturn
 
 from filelock import FileLock
 
-from recbandit_envs.errors import InputError
-from recbandit_envs.storage import home, lasting
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.home import home, output_location
 
 
 def tracking_uri() -> str:
     uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home()}/mlflow.db"
     if uri.startswith("sqlite:///"):
-        return f"sqlite:///{lasting(uri.removeprefix('sqlite:///'))}"
+        return f"sqlite:///{output_location(uri.removeprefix('sqlite:///'))}"
     return uri
 
 

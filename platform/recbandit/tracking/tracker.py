@@ -8,10 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
+from recbandit.reporting.conclusions import conclusion
 from recbandit.reporting.outputs import OUTPUTS
+from recbandit.reporting.tables import Tables
 from recbandit.tracking import server
 from recbandit_tuning.sweep.results import Results
-from recbandit_tuning.sweep.trial import COLUMNS, Trial
+from recbandit_tuning.sweep.trial import Trial
 
 if TYPE_CHECKING:
     from recbandit.tracking.mirror import Mirror
@@ -25,7 +27,6 @@ MLFLOW_SETTINGS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
 }
-COMPARISONS = [name for name in COLUMNS if name.startswith(("rank", "vs_baseline", "fresh_"))]
 
 
 class Tracker:
@@ -61,26 +62,28 @@ class Tracker:
         if measures or error:
             self._later(lambda mirror: mirror.ended(trial, measures, error))
 
-    def finish(self) -> str | None:
+    def finish(self, tables: Tables) -> str | None:
         """Write whatever MLflow lacks. Returns why that failed, if it did."""
         self._thread.submit(lambda: None).result()
         self._failure = None  # It may be back.
-        self._attempt(self._complete)
+        self._attempt(lambda mirror: self._complete(mirror, tables))
         return self._failure
 
-    def _complete(self, mirror: "Mirror") -> None:
+    def _complete(self, mirror: "Mirror", tables: Tables) -> None:
         from recbandit.tracking.model import log_winners
 
         results, record = self.results, self.results.record
         # Entries with different labels may share a trial, which has one run.
-        rows = {trial.key: (trial, row) for trial, row in results.rows[::-1]}
+        rows = {trial.key: (trial, row) for trial, row in tables.rows[::-1]}
         for trial, row in rows.values():
             if row["status"] != "UNFINISHED":
                 mirror.ended(trial, results.measures(trial), row["error"])
         for key in mirror.runs:  # A trial that has left the spec loses its rank.
             row = rows[key][1] if key in rows else {}
-            mirror.note(key, {name: row.get(name, math.nan) for name in COMPARISONS})
-        conclusions = "\n\n".join(ranking.conclusion for ranking in results.rankings)
+            mirror.note(
+                key, {name: row.get(name, math.nan) for name in ("rank", *tables.comparisons)}
+            )
+        conclusions = "\n\n".join(map(conclusion, results.rankings))
         mirror.tag({"mlflow.note.content": conclusions[:5000], "folder": str(results.store.folder)})
         mirror.upload(results.store.folder, ["spec.yaml", *OUTPUTS])
         if record.finished:

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from recbandit_envs.arrays import Array, Floats, Ints, Mask
+from recbandit_envs.core.arrays import Array, Floats, Mask
 from recbandit_tuning.agents.agent import OURS, PAPER, Agent, Experience
 from recbandit_tuning.agents.network import Networks
+from recbandit_tuning.policies.batch import Preferences
 
 if TYPE_CHECKING:
     from recbandit_tuning.agents.learners import Trainer
@@ -20,10 +21,10 @@ class ActorCritic(Agent):
         networks = Networks(inputs, hidden, (self.problem.arms, 1), "tanh")
         return networks, networks.initial(self.rng, gains=(0.01, 1.0))
 
-    def select_batch(self, contexts: Floats, open_arms: Mask) -> Ints:
+    def preferences(self, contexts: Floats, open_arms: Mask, k: int) -> Preferences:
         chances = np.exp(self._log_chances(self.encode(contexts), open_arms), dtype=np.float64)
-        totals = chances.cumsum(axis=1)
-        return (totals <= self.rng.random((len(totals), 1)) * totals[:, -1:]).sum(axis=1)
+        steps = len(contexts)
+        return Preferences(chances, True, np.zeros(steps), self.rng.random((steps, k, 1)))
 
     def scores(self, contexts: Floats) -> Floats:
         """The chance of choosing each arm."""
@@ -58,12 +59,11 @@ class A2c(ActorCritic):
 
         return learners.a2c(self._networks, self.weights, self.learning_rate, self.exploration)
 
-    def learn(self, fresh: Experience) -> None:
-        count = len(fresh.arms)
-        if count < 2 * self.batch_size:
+    def train_on(self, fresh: Experience) -> None:
+        if fresh.steps < 2 * self.batch_size:
             self.train(**self.columns(fresh))
             return
-        for rows in self.minibatches(count, self.batch_size):  # Feedback was held back.
+        for rows in self.minibatches(fresh, self.batch_size):  # Feedback was held back.
             self.train(**self.columns(Experience._make(column[rows] for column in fresh)))
 
 
@@ -86,12 +86,12 @@ class Ppo(ActorCritic):
 
         return learners.ppo(self._networks, self.weights, self.learning_rate, self.exploration)
 
-    def learn(self, fresh: Experience) -> None:
+    def train_on(self, fresh: Experience) -> None:
         logits = self._log_chances(fresh.inputs, fresh.open_arms)
         taken = logits[np.arange(len(logits)), fresh.arms]
         columns = self.columns(fresh) | {"action_dist_inputs": logits, "action_logp": taken}
         for _ in range(self.epochs):
-            for rows in self.minibatches(len(taken), self.minibatch_size):
+            for rows in self.minibatches(fresh, self.minibatch_size):
                 batch = {name: column[rows] for name, column in columns.items()}
                 if len(rows) > 1:
                     centred = batch["advantages"] - batch["advantages"].mean()

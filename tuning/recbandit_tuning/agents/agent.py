@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from recbandit_envs.arrays import Array, Floats, Ints, Mask
+from recbandit_envs.core.arrays import Array, Floats, Ints, Mask
+from recbandit_envs.core.log import Log
+from recbandit_envs.core.problem import Problem
+from recbandit_envs.core.request import UNKNOWN_USER, Request
 from recbandit_tuning.agents.network import Networks
-from recbandit_tuning.policies.policy import Policy
-from recbandit_tuning.policies.problem import Problem
+from recbandit_tuning.policies.batch import BatchPolicy
 
 if TYPE_CHECKING:
-    from recbandit_envs.traffic import Visits
     from recbandit_tuning.agents.learners import Trainer
 
 PAPER = {"learning_rate": 1e-4, "width": 32, "depth": 2, "normalise": False}
@@ -20,15 +21,22 @@ OURS = {"width": 32, "depth": 2, "normalise": True}
 
 
 class Experience(NamedTuple):
-    """One-step episodes, so a return is just the reward."""
+    """A row for each arm shown. Each is an episode of one step, so its return is its reward."""
 
     inputs: Array
+    """Rows x the network's inputs."""
     arms: Ints
     rewards: Array
     open_arms: Mask
+    """Rows x arms: what was left to choose from."""
+    positions: Ints
+
+    @property
+    def steps(self) -> int:
+        return int(np.count_nonzero(self.positions == 0))
 
 
-class Agent(Policy):
+class Agent(BatchPolicy):
     presets: ClassVar[dict[str, dict[str, Any]]]
 
     preset: Literal["default", "paper"] = Field(
@@ -40,9 +48,9 @@ class Agent(Policy):
     batch_size: int = Field(0, ge=1, le=2**16, description="Steps between rounds of learning")
     normalise: bool = Field(False, description="Standardise contexts and rewards")
 
-    @classmethod
-    def defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return cls.presets.get(str(given.get("preset")), cls.presets["default"])
+    def __init__(self, /, **parameters: Any) -> None:
+        preset = self.presets.get(str(parameters.get("preset")), self.presets["default"])
+        super().__init__(**preset | parameters)
 
     @abstractmethod
     def networks(self, inputs: int, hidden: tuple[int, ...]) -> tuple[Networks, Array]:
@@ -52,7 +60,7 @@ class Agent(Policy):
     def make_trainer(self) -> "Trainer": ...
 
     @abstractmethod
-    def learn(self, fresh: Experience) -> None:
+    def train_on(self, fresh: Experience) -> None:
         """Learn from at least `batch_size` steps, all taken with the present weights."""
 
     def start(self) -> None:
@@ -76,7 +84,7 @@ class Agent(Policy):
             self._waiting = [
                 Experience._make(learnt.pop(f"waiting.{n}") for n in Experience._fields)
             ]
-            self._waiting_steps = len(self._waiting[0].arms)
+            self._waiting_steps = self._waiting[0].steps
         super().restore(learnt)
         self._attach()
 
@@ -96,25 +104,33 @@ class Agent(Policy):
     def _gathered(self) -> Experience:
         return Experience._make(map(np.concatenate, zip(*self._waiting, strict=True)))
 
-    def warm_up(self, problem: Problem, visit: "Visits", open_arms: Mask) -> None:
-        self.begin(problem, 0).make_trainer()
-
-    def patience(self) -> int:
-        return self.batch_size
+    def warm_up(self) -> None:
+        self.make_trainer()
 
     def select(self, context: Floats, open_arms: Mask | None = None) -> int:
-        self._last_open = np.ones(self.problem.arms, bool) if open_arms is None else open_arms
-        return int(self.select_batch(np.array([context]), self._last_open)[0])
+        mask = np.ones(self.problem.arms, bool) if open_arms is None else open_arms
+        self._last_open = self.problem.checked_mask(mask)
+        return int(self.choose(Request(UNKNOWN_USER, context, self._last_open), 1)[0])
 
     def update(self, context: Floats, arm: int, reward: float) -> None:
-        arm, reward = self.problem.feedback(arm, reward)
-        open_arms = self._last_open | (np.arange(self.problem.arms) == arm)
-        self.update_batch(np.array([context]), np.array([arm]), np.array([reward]), open_arms)
+        """The arm is taken to be chosen from those that were open to the latest `select`."""
+        arm, reward = self.problem.checked_feedback(arm, reward)
+        inputs = self.encode(self.problem.checked_context(context)[None])
+        left = self._last_open | (np.arange(self.problem.arms) == arm)
+        position = np.zeros(1, np.int64)
+        self._gather(Experience(inputs, np.array([arm]), np.array([reward]), left[None], position))
 
-    def update_batch(self, contexts: Floats, arms: Ints, rewards: Floats, open_arms: Mask) -> None:
-        masks = np.broadcast_to(open_arms, (len(arms), len(open_arms)))
-        self._waiting.append(Experience(self.encode(contexts), arms, rewards, masks))
-        self._waiting_steps += len(arms)
+    def learn(self, log: Log) -> None:
+        self.problem.check_log(log)
+        if len(log):
+            arms, rewards = log.arm.astype(np.int64), log.reward.astype(np.float64)
+            inputs, left = self.encode(log.context), _left_to_choose(log, self.problem.arms)
+            self._gather(Experience(inputs, arms, rewards, left, log.position.copy()))
+
+    def _gather(self, rows: Experience) -> None:
+        """Keep rows until there is a batch of steps, and then train on them all."""
+        self._waiting.append(rows)
+        self._waiting_steps += rows.steps
         if self._waiting_steps < self.batch_size:
             return
         fresh = self._gathered()
@@ -124,8 +140,8 @@ class Agent(Policy):
             least = (self.problem.high - self.problem.low) / 8
             self.reward_spread = max(float(fresh.rewards.std()), least)
         scaled = (fresh.rewards - self.reward_centre) / self.reward_spread
-        self.learn(fresh._replace(rewards=scaled.astype(np.float32)))
-        self.steps_learnt += len(scaled)
+        self.train_on(fresh._replace(rewards=scaled.astype(np.float32)))
+        self.steps_learnt += fresh.steps
         if not np.isfinite(self.weights).all():
             raise FloatingPointError("the weights diverged to NaN; lower the learning_rate")
 
@@ -145,9 +161,19 @@ class Agent(Policy):
             self._trainer = self.make_trainer()
         self._trainer.step(batch)
 
-    def minibatches(self, count: int, size: int) -> list[Ints]:
-        """Positions of `count` steps, shuffled, in groups of at least `size`."""
-        return np.array_split(self.rng.permutation(count), max(1, count // size))
+    def minibatches(self, fresh: Experience, steps: int) -> list[Ints]:
+        """The rows of `fresh`, shuffled, in groups that are each worth at least so many steps."""
+        return np.array_split(self.rng.permutation(len(fresh.arms)), max(1, fresh.steps // steps))
 
     def seconds_per_step(self, problem: Problem) -> float:
         return 1e-3 if self.preset == "paper" else 5e-5
+
+
+def _left_to_choose(log: Log, arms: int) -> Mask:
+    """Rows x arms: the open arms, less those at earlier positions of the row's own slate."""
+    left = np.ones((len(log), arms), bool) if log.open_arms is None else log.open_arms.astype(bool)
+    for back in range(1, log.position.max() + 1):
+        rows = back + np.flatnonzero(log.step[back:] == log.step[:-back])
+        left[rows, log.arm[rows - back]] = False
+    left[np.arange(len(log)), log.arm] = True
+    return left

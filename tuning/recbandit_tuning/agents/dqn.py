@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from recbandit_envs.arrays import Array, Floats, Ints, Mask
+from recbandit_envs.core.arrays import Array, Floats, Mask
 from recbandit_tuning.agents.agent import OURS, PAPER, Agent, Experience
 from recbandit_tuning.agents.network import Networks
+from recbandit_tuning.policies.batch import Preferences
 
 if TYPE_CHECKING:
     from recbandit_tuning.agents.learners import Trainer
 
-REPLAY_STEPS = 1_000_000
+REPLAY_ROWS = 1_000_000
 DECAY_SHARE = 0.1
 """Epsilon falls from 1 to `exploration` over this share of the run."""
 
@@ -21,7 +22,7 @@ class Dqn(Agent):
     """Deep Q-learning, with epsilon-greedy choices and a replay buffer."""
 
     exploration: float = Field(0, ge=0, le=1, description="The final share of random choices")
-    minibatch_size: int = Field(0, ge=1, le=2**16, description="Replayed steps in a gradient step")
+    minibatch_size: int = Field(0, ge=1, le=2**16, description="Rewards replayed in an update")
 
     presets = {  # noqa: RUF012
         "default": OURS
@@ -35,7 +36,7 @@ class Dqn(Agent):
 
     def start(self) -> None:
         super().start()
-        size = min(REPLAY_STEPS, self.problem.steps)
+        size = min(REPLAY_ROWS, self.problem.steps * self.problem.slate)
         self._inputs = np.empty((size, self._networks.inputs), np.float32)
         self._arms, self._rewards = np.empty(size, np.int64), np.empty(size, np.float32)
         self._stored = self.steps_taken = 0
@@ -45,23 +46,23 @@ class Dqn(Agent):
 
         return learners.dqn(self._networks, self.weights, self.learning_rate)
 
-    def select_batch(self, contexts: Floats, open_arms: Mask) -> Ints:
-        times = self.steps_taken + np.arange(len(contexts))
-        self.steps_taken += len(contexts)
+    def preferences(self, contexts: Floats, open_arms: Mask, k: int) -> Preferences:
+        steps = len(contexts)
+        times = self.steps_taken + np.arange(steps)
+        self.steps_taken += steps
         left = np.maximum(0, 1 - times / (DECAY_SHARE * self.problem.steps))
-        epsilon = self.exploration + (1 - self.exploration) * left
-        choices = np.flatnonzero(open_arms)
-        coin, pick = self.rng.random((len(contexts), 2)).T
-        greedy = self.forward(self.encode(contexts))[:, choices].argmax(axis=1)
-        return choices[np.where(coin < epsilon, (pick * len(choices)).astype(np.int64), greedy)]
+        epsilons = self.exploration + (1 - self.exploration) * left
+        values = self.forward(self.encode(contexts)).astype(np.float64)
+        return Preferences(values, False, epsilons, self.rng.random((steps, k, 2)))
 
-    def learn(self, fresh: Experience) -> None:
+    def train_on(self, fresh: Experience) -> None:
         count, capacity = len(fresh.arms), len(self._arms)
         slots = (self._stored + np.arange(count)) % capacity
-        self._inputs[slots], self._arms[slots], self._rewards[slots], _ = fresh
+        self._inputs[slots], self._arms[slots] = fresh.inputs, fresh.arms
+        self._rewards[slots] = fresh.rewards
         self._stored += count
         ones = np.ones(self.minibatch_size, np.float32)
-        for _ in range(count // self.batch_size):
+        for _ in range(fresh.steps // self.batch_size):
             rows = self.rng.integers(min(self._stored, capacity), size=self.minibatch_size)
             self.train(
                 obs=self._inputs[rows],

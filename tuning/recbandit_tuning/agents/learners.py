@@ -20,7 +20,7 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
-from recbandit_envs.arrays import Array
+from recbandit_envs.core.arrays import Array
 from recbandit_tuning.agents.network import Networks
 
 Batch = dict[str, torch.Tensor]

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from recbandit_envs.arrays import Array
+from recbandit_envs.core.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,23 @@
-"""Any of RLlib's own algorithms, with its own sampler, on the registered environment."""
+"""Any of RLlib's own algorithms, with its own sampler, through Gymnasium."""
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field
 
-from recbandit_envs.environment import Environment
-from recbandit_tuning.policies.problem import Problem
-from recbandit_tuning.simulation.blocks import Played, SelfPlaying
+from recbandit_envs.core.problem import Problem
+from recbandit_envs.world.environment import Environment
+from recbandit_tuning.evaluation.oracle import SelfPlaying
+from recbandit_tuning.evaluation.outcomes import Played
 
 MAX_RUNNERS = 1000
 
 
 class StockAlgorithm(SelfPlaying):
-    """A stock RLlib algorithm. It meets users of its own, and pays for choosing a closed arm."""
+    """A stock RLlib algorithm. It meets users of its own."""
 
     algorithm: Literal["PPO", "DQN", "APPO", "IMPALA"] = Field("PPO", description="RLlib's name")
     learning_rate: float | None = Field(None, gt=0, description="By default, the algorithm's")
@@ -24,7 +27,6 @@ class StockAlgorithm(SelfPlaying):
     env_runners: int = Field(0, ge=0, lt=MAX_RUNNERS, description="Remote samplers, a CPU each")
     envs_per_runner: int = Field(16, ge=1, le=4096, description="Episodes stepped together")
 
-    @property
     def helper_cpus(self) -> int | None:
         return self.env_runners
 
@@ -32,40 +34,43 @@ class StockAlgorithm(SelfPlaying):
         return 5e-3
 
     def play(self, environment: Environment, seed: int) -> Iterator[Played]:
-        left = self.problem.steps
+        total, periods = self.problem.steps, self.problem.periods
         runners = max(1, self.env_runners)
-        width = max(1, min(self.envs_per_runner, left // (runners * self.problem.periods)))
-        horizon = max(self.problem.periods, math.ceil(left / (runners * width)))
-        keep = math.inf if environment.is_contextual else horizon
+        width = max(1, min(self.envs_per_runner, total // (runners * periods)))
+        horizon = max(periods, math.ceil(total / (runners * width)))
+        # After the horizon, the periods start again. That second pass is not counted.
+        last_time = math.inf if periods == 1 else horizon
         algorithm = self._config(environment, seed, width, horizon).build_algo()
 
-        def drain(runner: Any) -> list[Any]:
+        def drain(runner: Any) -> list[tuple[int, Played]]:
             env = runner.env.unwrapped
-            steps, env.history = env.history, []
-            return [step for step in steps if step[0] < keep]  # A second episode is not counted.
+            played, env.played = env.played, []
+            return [(time, steps) for time, steps in played if time < last_time]
 
+        done = 0
         try:
-            while left:
+            while done < total:
                 algorithm.train()
                 drained = algorithm.env_runner_group.foreach_env_runner(
                     drain, local_env_runner=not self.env_runners
                 )
-                steps = sorted((step for own in drained for step in own), key=lambda step: step[0])
-                for _, period, *columns in steps:
-                    if left:
-                        played = Played(period, *(column[:left] for column in columns))
-                        left -= len(played.arms)
-                        yield played
+                for _, played in sorted(chain.from_iterable(drained), key=lambda pair: pair[0]):
+                    if count := min(len(played.rewards), total - done):
+                        yield _renumbered(played, done, count)
+                        done += count
         finally:
             algorithm.stop()
 
     def _config(self, environment: Environment, seed: int, width: int, horizon: int) -> Any:
+        from ray.rllib.core.rl_module.rl_module import RLModuleSpec
         from ray.tune.registry import get_trainable_cls
 
+        from recbandit_tuning.agents import stock_env, stock_modules
+
         given = {"lr": self.learning_rate, "train_batch_size_per_learner": self.batch_size}
-        arguments = {"path": environment, "horizon": horizon, "record": True}
+        arguments = {"path": environment, "horizon": horizon, "slate": self.problem.slate}
         config = get_trainable_cls(self.algorithm).get_default_config()
-        config.environment("recbandit_envs:RecBandit-v0", env_config=arguments)
+        config.environment(stock_env.ID, env_config=arguments)
         config.env_runners(
             num_env_runners=self.env_runners,
             num_envs_per_env_runner=width,
@@ -73,8 +78,20 @@ class StockAlgorithm(SelfPlaying):
         )
         config.learners(num_learners=0)
         config.rl_module(model_config={"fcnet_hiddens": [self.width] * self.depth})
+        if stock_env.needs_masks(environment, self.problem.slate):
+            masked = RLModuleSpec(module_class=stock_modules.MASKED[self.algorithm])
+            config.rl_module(rl_module_spec=masked)
         # A choice changes nothing that follows, so there is nothing to discount.
         config.training(gamma=0.0, **{key: value for key, value in given.items() if value})
         config.reporting(min_time_s_per_iteration=0)
         # A runner's seed is this plus its index, so consecutive values would share streams.
         return config.debugging(seed=seed * MAX_RUNNERS % 2**31, log_level="ERROR")
+
+
+def _renumbered(played: Played, first_step: int, count: int) -> Played:
+    """The first `count` steps, numbered as in the whole run and not as in one runner's part."""
+    assert played.log
+    steps = np.cumsum(played.log.position == 0) - 1
+    log = played.log[steps < count]
+    log.step = first_step + steps[steps < count]
+    return Played(played.rewards[:count], played.regrets[:count], log)

@@ -7,88 +7,103 @@ The mixture is each arm's prior in the next period: the more that lasts, the mor
 """
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from recbandit_envs.arrays import Floats, Mask
-from recbandit_envs.compiled import step
+from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.compiled import inlined
+from recbandit_envs.core.request import Request
 from recbandit_tuning.policies import thompson
-from recbandit_tuning.policies.compiled import Rng, Steps
-from recbandit_tuning.policies.thompson import PULLS, TOTAL, Beliefs, GaussianPolicy
+from recbandit_tuning.policies.best_arms import Rng
+from recbandit_tuning.policies.compiled import Algorithm
+from recbandit_tuning.policies.noise import Noise, add_error, noise_variance, prior_noise
+from recbandit_tuning.policies.thompson import Beliefs, GaussianPolicy, no_beliefs
 
 # Standard deviations, in units of the noise in one reward.
 LEVELS = (0.03, 0.1, 0.2, 0.4, 1.0)
 DEVIATIONS = (0.0, 0.02, 0.06, 0.12, 0.25, 0.5, 1.0)
 WANDERS = (0.0, 0.05)
+# The variances under every combination of those, each as guesses x 1.
 LEVEL, DEVIATION, WANDER = np.array(list(product(LEVELS, DEVIATIONS, WANDERS))).T[..., None] ** 2
 
-EXPLORATION, SQUARES, FREEDOM = range(3)
+
+class Adaptive(NamedTuple):
+    beliefs: Beliefs
+    noise: Noise
+    exploration: float
 
 
-@step
-def draw(state: Beliefs, context: Floats, open_arms: Mask, rng: Rng, scores: Floats) -> None:
-    noise = np.sqrt(state.noise[SQUARES] / state.noise[FREEDOM])
-    thompson.draw_around(state.arms, state.noise[EXPLORATION] * noise, open_arms, rng, scores)
+@inlined
+def draw(state: Adaptive, request: Request, k: int, rng: Rng, scores: Floats) -> None:
+    deviation = state.exploration * np.sqrt(noise_variance(state.noise))
+    thompson.draw_from(state.beliefs, deviation, request.open_arms, rng, scores)
 
 
-@step
-def observe(state: Beliefs, context: Floats, arm: int, reward: float, rng: Rng) -> None:
-    pulls = state.arms[PULLS, arm]
+@inlined
+def observe(state: Adaptive, user: int, context: Floats, arm: int, reward: float, rng: Rng) -> None:
+    pulls, total = state.beliefs.pulls[arm], state.beliefs.totals[arm]
     if pulls:  # Welford's update of the variance within an arm and period.
-        state.noise[SQUARES] += (reward - state.arms[TOTAL, arm] / pulls) ** 2 * pulls / (pulls + 1)
-        state.noise[FREEDOM] += 1
-    thompson.observe(state, context, arm, reward, rng)
+        add_error(state.noise, (reward - total / pulls) ** 2 * pulls / (pulls + 1))
+    thompson.observe(state, user, context, arm, reward, rng)
 
 
 class AdaptiveIts(GaussianPolicy):
     """ITS that learns from its own rewards how much to inherit."""
 
     exploration: float = Field(0.35, ge=0, description="Draws span this share of the posterior")
-    steps = Steps(draw, observe)
+    algorithm = Algorithm(draw, observe)
+    _state: Adaptive
+
+    def initial_state(self) -> Adaptive:
+        return Adaptive(no_beliefs(self.problem.arms), prior_noise(self.problem), self.exploration)
 
     def start(self) -> None:
-        self.believe(None)
-        guess = (self.problem.high - self.problem.low) / 4
-        self._state.noise[:] = self.exploration, 4 * guess**2, 4
+        super().start()
         self.level = np.zeros((len(LEVEL), self.problem.arms))
-        self.doubt = LEVEL + self.level
-        """The variance of `level`, in units of the noise's."""
-        self.fit = np.zeros(len(LEVEL))
+        """Guesses x arms."""
+        self.level_variance = LEVEL + self.level
+        """Guesses x arms, in units of the noise's variance."""
+        self.log_likelihood = np.zeros(len(LEVEL))
+        """For each guess, of the rewards so far."""
         self.offset = np.zeros((len(LEVEL), 1))
+        """Guesses x 1: the recent periods' mean offset."""
         self.periods_seen = 0
         self.inherited = 0.0
 
     def next_period(self) -> None:
-        arms, noise = self._state
-        pulls = arms[PULLS]
+        pulls, totals = self._state.beliefs.pulls, self._state.beliefs.totals
         if not pulls.any():
             return
-        variance = noise[SQUARES] / noise[FREEDOM]
-        self._filter(arms[TOTAL] / np.maximum(pulls, 1), pulls, variance)
+        variance = noise_variance(self._state.noise)
+        self._filter(totals / np.maximum(pulls, 1), pulls, variance)
 
-        chances = np.exp(self.fit - self.fit.max())
+        chances = np.exp(self.log_likelihood - self.log_likelihood.max())
         chances /= chances.sum()
         forecasts = self.offset + self.level
         mean = chances @ forecasts
-        weight = 1 / (chances @ (self.doubt + DEVIATION + (forecasts - mean) ** 2 / variance))
+        disagreement = (forecasts - mean) ** 2 / variance
+        weight = 1 / (chances @ (self.level_variance + DEVIATION + disagreement))
         self.inherited = float(chances @ (LEVEL / (LEVEL + WANDER + DEVIATION))[:, 0])
         self.carry_over(mean, weight)
 
     def _filter(self, means: Floats, pulls: Floats, variance: float) -> None:
         """Take in a period's mean rewards, under each guess."""
-        precision = pulls / (1 + pulls * (self.doubt + DEVIATION))  # 0 for an unpulled arm.
+        # This is 0 for an arm that was not pulled.
+        precision = pulls / (1 + pulls * (self.level_variance + DEVIATION))
         total = precision.sum(axis=1, keepdims=True)
         offset = (precision * (means - self.level)).sum(axis=1, keepdims=True) / total
         surprise = means - self.level - offset
         # The restricted log-likelihood, which allows for having estimated the offset.
-        self.fit += (np.log(precision[:, pulls > 0]).sum(axis=1) - np.log(total[:, 0])) / 2
-        self.fit -= (precision * surprise**2).sum(axis=1) / (2 * variance)
+        log_precision = np.log(precision[:, pulls > 0]).sum(axis=1) - np.log(total[:, 0])
+        self.log_likelihood += log_precision / 2
+        self.log_likelihood -= (precision * surprise**2).sum(axis=1) / (2 * variance)
 
-        gain = self.doubt * precision
+        gain = self.level_variance * precision
         self.level += gain * surprise
-        # Doubt about an arm that is never pulled grows back to the widest prior, and no further.
-        self.doubt = np.minimum(self.doubt * (1 - gain) + WANDER, LEVEL.max())
+        # The variance of an arm that is never pulled grows back to the widest prior, no further.
+        self.level_variance = np.minimum(self.level_variance * (1 - gain) + WANDER, LEVEL.max())
         self.periods_seen += 1
         self.offset += (offset - self.offset) / min(self.periods_seen, 3)
 

@@ -1,48 +1,62 @@
-"""Thompson sampling that forgets gradually, for drift whose timing is not known."""
+"""Thompson sampling that forgets gradually, for drift whose timing is not known.
+
+The prior is one pull at the middle of the scale, and an arm that is forgotten returns to it.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from recbandit_envs.arrays import Floats, Mask
-from recbandit_envs.compiled import step
-from recbandit_tuning.policies.compiled import CompiledPolicy, Rng, Steps
-from recbandit_tuning.policies.counting import Counts, count
+from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.compiled import inlined
+from recbandit_envs.core.request import Request
+from recbandit_tuning.policies.best_arms import Rng
+from recbandit_tuning.policies.compiled import Algorithm, CompiledPolicy
 
 
-@step
-def draw(state: Counts, context: Floats, open_arms: Mask, rng: Rng, scores: Floats) -> None:
-    middle, half_width = (state.low + state.high) / 2, (state.high - state.low) / 2
+class Faded(NamedTuple):
+    pulls: Floats
+    """By arm, discounted by age, as are the total rewards."""
+    totals: Floats
+    prior_mean: float
+    prior_deviation: float
+    discount: float
+
+
+@inlined
+def draw(state: Faded, request: Request, k: int, rng: Rng, scores: Floats) -> None:
     for arm in range(len(scores)):
         weight = state.pulls[arm] + 1
-        noise = half_width / np.sqrt(weight) * rng.standard_normal()
-        scores[arm] = (state.totals[arm] + middle) / weight + noise
+        noise = state.prior_deviation / np.sqrt(weight) * rng.standard_normal()
+        scores[arm] = (state.totals[arm] + state.prior_mean) / weight + noise
 
 
-@step
-def fade(state: Counts, context: Floats, arm: int, reward: float, rng: Rng) -> None:
+@inlined
+def fade(state: Faded, user: int, context: Floats, arm: int, reward: float, rng: Rng) -> None:
     for other in range(len(state.pulls)):
         # Cut off before the numbers become subnormal, which is many times slower.
-        kept = state.setting if state.pulls[other] > 1e-100 else 0.0
+        kept = state.discount if state.pulls[other] > 1e-100 else 0.0
         state.pulls[other] *= kept
         state.totals[other] *= kept
-    count(state, context, arm, reward, rng)
+    state.pulls[arm] += 1
+    state.totals[arm] += reward
 
 
 class DiscountedThompson(CompiledPolicy):
-    """Gaussian Thompson sampling whose evidence fades with each step, not at a period's end."""
+    """Gaussian Thompson sampling whose evidence fades with each reward, not at a period's end."""
 
-    discount: float = Field(0.999, gt=0, le=1, description="The share of evidence kept a step")
+    discount: float = Field(0.999, gt=0, le=1, description="The share of evidence kept a reward")
     reward_range: float | None = Field(None, ge=0, description="B; by default the scale's width")
-    steps = Steps(draw, fade)
+    algorithm = Algorithm(draw, fade)
+    _state: Faded
 
-    def start(self) -> None:
-        # The prior is one pull at the middle of the scale, and a forgotten arm returns to it.
+    def initial_state(self) -> Faded:
         low, high = self.problem.low, self.problem.high
-        middle = (low + high) / 2
-        half = (high - low if self.reward_range is None else self.reward_range) / 2
+        width = high - low if self.reward_range is None else self.reward_range
         pulls, totals = np.zeros((2, self.problem.arms))
-        self._state = Counts(pulls, totals, middle - half, middle + half, self.discount)
+        return Faded(pulls, totals, (low + high) / 2, width / 2, self.discount)
 
     def scores(self, contexts: Floats) -> Floats:
-        pulls, totals, low, high, _ = self._state
-        return np.tile((totals + (low + high) / 2) / (pulls + 1), (len(contexts), 1))
+        state = self._state
+        return np.tile((state.totals + state.prior_mean) / (state.pulls + 1), (len(contexts), 1))

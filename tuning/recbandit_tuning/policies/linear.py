@@ -1,22 +1,17 @@
 """LinUCB (Li et al., 2010) and linear Thompson sampling (Agrawal and Goyal, 2013)."""
 
-from typing import Literal
+from typing import Any, Literal
 
-import numpy as np
 from pydantic import Field
 
-from recbandit_envs.arrays import Array, Floats, unit
-from recbandit_envs.errors import InputError
-from recbandit_tuning.policies.compiled import CompiledPolicy, Steps
-from recbandit_tuning.policies.linear_models import MODELS, Linear
-from recbandit_tuning.policies.problem import Problem
-from recbandit_tuning.policies.regression import prior_roots
+from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.problem import Problem
+from recbandit_tuning.policies import linear_per_arm, linear_shared
+from recbandit_tuning.policies.compiled import Algorithm, CompiledPolicy
 
+MODELS = {"per-arm": linear_per_arm, "shared": linear_shared}
 MAX_STATE_BYTES = 4 * 2**30
-INTERCEPT_RIDGE = 0.1
-"""Nearly flat, so that it does not matter where on its scale the rewards lie."""
-ARM_RIDGE = 30.0
-"""In a shared model, an arm's own term counts for half after so many pulls."""
 
 
 class LinearPolicy(CompiledPolicy):
@@ -26,11 +21,10 @@ class LinearPolicy(CompiledPolicy):
     ridge: float = Field(2.0, gt=0, description="The prior's precision, in observations")
     exploration: float
     _samples: bool
-    _state: Linear
 
     @property
-    def steps(self) -> Steps:  # type: ignore[override]
-        return MODELS[self.model]
+    def algorithm(self) -> Algorithm:  # type: ignore[override]
+        return MODELS[self.model].ALGORITHM
 
     def check(self, problem: Problem) -> None:
         if self.model == "shared" and problem.features and not problem.arm_features.any():
@@ -42,47 +36,15 @@ class LinearPolicy(CompiledPolicy):
                 f"{MAX_STATE_BYTES // 2**30} GiB; use model: shared, or fewer arms or features"
             )
 
-    def start(self) -> None:
-        problem, shared = self.problem, self.model == "shared"
-        size, arms = problem.features + 1, problem.arms
-        weights = np.zeros((size, 1 if shared else arms))
-        weights[0] = (problem.low + problem.high) / 2
-        # The factor gives the products of two unit vectors a length near 1.
-        directions = np.vstack([np.ones(arms), unit(problem.arm_features).T * np.sqrt(size - 1)])
-        arm_means = np.zeros((size + 2, arms))
-        arm_means[-1] = ARM_RIDGE
-        inputs = np.ones((3, size))
-        inputs[0, 1:], inputs[1, 1:] = (0, 1) if shared else (problem.centre, problem.spread)
-        self._state = Linear(
-            weights=weights,
-            roots=prior_roots(
-                np.array([INTERCEPT_RIDGE] + [self.ridge] * (size - 1)), len(weights.T)
-            ),
-            noise=np.array([4 * ((problem.high - problem.low) / 4) ** 2, 4.0]),
-            directions=np.ascontiguousarray(directions),
-            arm_means=arm_means,
-            by_arm=np.zeros((size + 2, arms)),
-            by_feature=np.zeros((2, size)),
-            inputs=inputs,
-            doubts=np.full(arms, np.nextafter(INTERCEPT_RIDGE**-0.5, np.inf)),
-            by_direction=shared or problem.by_direction,
-            ridge=self.ridge,
-            exploration=self.exploration,
-            sample=self._samples,
-        )
+    def initial_state(self) -> Any:
+        settings = (self.ridge, self.exploration, self._samples)
+        return MODELS[self.model].initial_state(self.problem, *settings)
+
+    def learnt_state(self) -> Any:
+        return self._state.posterior
 
     def scores(self, contexts: Floats) -> Floats:
-        state = self._state
-        if self.model == "per-arm":
-            return state.weights[0] + self.problem.standardise(contexts) @ state.weights[1:]
-        weights = state.weights * state.directions
-        own_terms = state.arm_means[-2] - state.weights[:, 0] @ state.arm_means[:-2]
-        return weights[0] + unit(contexts) @ weights[1:] + own_terms
-
-    def saved_arrays(self) -> dict[str, Array]:
-        arrays = super().saved_arrays()
-        del arrays["inputs"], arrays["doubts"]  # What `start` gives them is always right.
-        return arrays | {"roots": self._state.roots.T}
+        return MODELS[self.model].predict(self._state, self.problem, contexts)
 
     def seconds_per_step(self, problem: Problem) -> float:
         size = problem.features + 1

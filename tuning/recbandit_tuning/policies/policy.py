@@ -1,62 +1,71 @@
 """The class that every policy extends."""
 
-from abc import ABC, abstractmethod
-from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self, get_origin, get_type_hints
+from abc import ABC
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
-from pydantic import create_model
 
-from recbandit_envs.arrays import Array, Floats, Ints, Mask
-from recbandit_envs.errors import InputError
-from recbandit_envs.options import Options
-from recbandit_tuning.policies.problem import Problem
-
-if TYPE_CHECKING:
-    from recbandit_envs.traffic import Visits
+from recbandit_envs.core.arrays import Array, Floats, Ints, Mask
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.log import Log
+from recbandit_envs.core.problem import Problem
+from recbandit_envs.core.request import UNKNOWN_USER, Request
+from recbandit_tuning.policies.choices import Ranker, checked_slate, select_slate
+from recbandit_tuning.policies.methods import ALTERNATIVES, method, overrides
+from recbandit_tuning.policies.parameters import (
+    GIVEN,
+    PARAMETERS,
+    checked_parameters,
+    parameters_of,
+)
 
 
 class Policy(ABC):
-    """Chooses an arm for each context, and learns from the rewards.
+    """Chooses arms for users, and learns from the rewards.
 
-    Its parameters are its annotated class attributes that have defaults. A subclass writes
-    `select` and `update`, and sets up its state in `start`.
+    A subclass sets up its state in `start`. It writes `select` and `update`, which deal in one arm
+    at a time, or `choose` and `learn`, which also know the user and deal in slates and logs. The
+    default of each is written on the other. Its parameters are its annotated class attributes
+    that have defaults.
     """
 
     problem: Problem
     rng: np.random.Generator
     """The only source of randomness that repeats with the seed."""
 
-    about_periods: ClassVar[tuple[str, ...]] = ()
-    """Parameters that change nothing where there is a single period."""
-
-    def __init__(self, **parameters: Any) -> None:
-        checked = self.schema().parse(self.defaults(parameters) | parameters, type(self).__name__)
-        vars(self).update(checked)
-        self.parameters: dict[str, Any] = dict(checked)
+    def __init__(self, /, **parameters: Any) -> None:
+        for general, simple in ALTERNATIVES.items():
+            if not (overrides(self, simple) or overrides(self, general)):
+                raise InputError(f"{type(self).__name__}: it has no method {simple} or {general}")
+        checked = checked_parameters(type(self), parameters)
+        vars(self).update(checked | {PARAMETERS: checked})
 
     def __repr__(self) -> str:
-        listed = ", ".join(f"{name}={value!r}" for name, value in self.parameters.items())
+        listed = ", ".join(f"{name}={value!r}" for name, value in parameters_of(self).items())
         return f"{type(self).__name__}({listed})"
 
-    def begin(self, problem: Problem, seed: int | np.random.Generator | None = None) -> Self:
-        """Forget everything, and get ready for `problem`."""
-        self.check(problem)
-        vars(self).update(self.parameters)  # A policy may decay one as it runs.
-        self.problem, self.rng = problem, np.random.default_rng(seed)
-        self.start()
-        return self
-
     def start(self) -> None:  # noqa: B027
-        """Set up the state, from `self.problem`."""
+        """Set up the state, from `self.problem`. It is called before each seed."""
 
-    @abstractmethod
     def select(self, context: Floats, open_arms: Mask) -> int:
         """The position of an arm for which `open_arms` is true."""
+        return checked_slate(self, Request(UNKNOWN_USER, context, np.asarray(open_arms)), 1)[0]
 
-    @abstractmethod
     def update(self, context: Floats, arm: int, reward: float) -> None:
         """Learn from one reward."""
+        arm, reward = self.problem.checked_feedback(arm, reward)
+        method(self, "learn")(Log.of([arm], [reward], [context]))
+
+    def choose(self, request: Request, k: int) -> Ints | Sequence[int]:
+        """The positions of `k` different open arms, best first. At least `k` must be open."""
+        return np.array(select_slate(self, method(self, "select"), request, k))
+
+    def learn(self, log: Log) -> None:
+        """Learn from each row of a log, in order."""
+        update = method(self, "update")
+        for row in zip(log.context, log.arm.tolist(), log.reward.tolist(), strict=True):
+            update(*row)
 
     def next_period(self) -> None:  # noqa: B027
         """Called between two periods, after the earlier one's last reward."""
@@ -68,24 +77,24 @@ class Policy(ABC):
     def scores(self, contexts: Floats) -> Floats:
         """Contexts x arms, for recommending without exploration. Higher is better.
 
-        By default, arms are ranked by selecting again and again from those that are left.
+        By default, a copy of the policy chooses all of the arms, and their scores count down.
         """
-        scores = np.zeros((len(contexts), self.problem.arms))
-        own_rng = self.rng
+        arms, ranker = self.problem.arms, Ranker(self)
+        scores = np.zeros((len(contexts), arms))
         for context, row in zip(contexts, scores, strict=True):
-            self.rng = np.random.default_rng(0)  # So that a ranking repeats.
-            for place in range(len(row)):
-                row[self.select(context, row == 0)] = len(row) - place
-        self.rng = own_rng
+            order = ranker.best(Request(UNKNOWN_USER, context, np.ones(arms, bool)), arms)
+            row[order] = range(arms, 0, -1)
         return scores
 
     def snapshot(self) -> dict[str, Array]:
-        """What has been learnt. By default, the attributes that are numbers or arrays of them."""
-        learnt = {}
+        """What has been learnt, as arrays. A policy that does not write this is pickled whole.
+
+        For a subclass to build on, this gives the public attributes that are numbers or arrays.
+        """
+        learnt, parameters = {}, parameters_of(self)
         for name, value in vars(self).items():
-            if name in {"problem", "rng", "parameters"} or name[0] == "_" or value is None:
-                continue
-            if name in self.parameters and value is self.parameters[name]:
+            is_unchanged = name in parameters and value is parameters[name]
+            if name in GIVEN or name[0] == "_" or value is None or is_unchanged:
                 continue
             try:
                 learnt[name] = np.array(value)
@@ -94,56 +103,31 @@ class Policy(ABC):
                 is_plain = False
             if not is_plain:
                 raise InputError(
-                    f"{type(self).__name__}.{name} is not an array or a number, so it cannot be "
-                    "saved; write snapshot() and restore(). If it holds nothing that is learnt, "
-                    "start its name with _ to leave it out"
+                    f"{type(self).__name__}.{name} is not an array or a number, so "
+                    "super().snapshot() cannot take it; start its name with _ to leave it out"
                 )
         return learnt
 
     def restore(self, snapshot: dict[str, Array]) -> None:
-        """Take up a snapshot, after `begin`."""
+        """Take up a snapshot, after `start`. By default, each array becomes an attribute."""
         for name, value in snapshot.items():
             keeps_array = value.ndim and not isinstance(getattr(self, name, None), list)
             setattr(self, name, value.copy() if keeps_array else value.tolist())
 
-    def select_batch(self, contexts: Floats, open_arms: Mask) -> Ints:
-        """Choose for several users, with no feedback in between."""
-        return np.array([self.select(context, open_arms) for context in contexts])
 
-    def update_batch(self, contexts: Floats, arms: Ints, rewards: Floats, open_arms: Mask) -> None:
-        for context, arm, reward in zip(contexts, arms.tolist(), rewards.tolist(), strict=True):
-            self.update(context, arm, reward)
+AnyPolicy = TypeVar("AnyPolicy", bound=Policy)
 
-    def patience(self) -> int:
-        """How many rewards it gathers before it learns from any, so that they come as a batch."""
-        return 1
 
-    def check(self, problem: Problem) -> None:  # noqa: B027
-        """Raise InputError if this policy cannot run on `problem`."""
+def begin(
+    policy: AnyPolicy, problem: Problem, seed: int | np.random.Generator | None = None
+) -> AnyPolicy:
+    """Make `policy` forget everything and get ready for `problem`, and return it."""
+    vars(policy).update(parameters_of(policy))  # A policy may decay one as it runs.
+    policy.problem, policy.rng = problem, np.random.default_rng(seed)
+    method(policy, "start")()
+    return policy
 
-    def warm_up(self, problem: Problem, visit: "Visits", open_arms: Mask) -> None:  # noqa: B027
-        """Import or compile what a run needs, so that the first seed's time is like the others'."""
 
-    def seconds_per_step(self, problem: Problem) -> float:
-        """A rough cost, by which a sweep divides its work among workers."""
-        return 2e-5
-
-    @property
-    def helper_cpus(self) -> int | None:
-        """How many more CPUs it takes from Ray, or None if it does not use Ray itself."""
-        return None
-
-    @classmethod
-    def defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Defaults that depend on other parameters."""
-        return {}
-
-    @classmethod
-    @cache
-    def schema(cls) -> type[Options]:
-        fields: dict[str, Any] = {
-            name: (hint, getattr(cls, name))
-            for name, hint in get_type_hints(cls, include_extras=True).items()
-            if hasattr(cls, name) and ClassVar not in (hint, get_origin(hint)) and name[0] != "_"
-        }
-        return create_model(cls.__name__, __base__=Options, **fields)
+def same_settings(policy: AnyPolicy, /, **changes: Any) -> AnyPolicy:
+    """A new policy of the same class with the same parameters, apart from `changes`."""
+    return type(policy)(**parameters_of(policy) | changes)

@@ -7,18 +7,25 @@ Each model has a row of `roots`, in which column j of S starts at j (j + 1) / 2.
 
 import numpy as np
 
-from recbandit_envs.arrays import Floats
-from recbandit_envs.compiled import step, vectorised_step
+from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.compiled import inlined, vectorised
+from recbandit_envs.core.problem import Problem
+
+INTERCEPT_RIDGE = 0.1
+"""Nearly flat, so that it does not matter where on its scale the rewards lie."""
 
 
-def prior_roots(precisions: Floats, models: int) -> Floats:
-    size = len(precisions)
-    roots = np.zeros((models, size * (size + 1) // 2))
+def prior(problem: Problem, ridge: float, models: int) -> tuple[Floats, Floats]:
+    """The weights, as inputs x models, and the roots. The first input is the intercept's."""
+    size = problem.features + 1
+    weights, roots = np.zeros((size, models)), np.zeros((models, size * (size + 1) // 2))
+    weights[0] = (problem.low + problem.high) / 2
+    precisions = np.array([INTERCEPT_RIDGE] + [ridge] * problem.features)
     roots[:, np.cumsum(np.arange(1, size + 1)) - 1] = precisions**-0.5
-    return roots
+    return weights, roots
 
 
-@vectorised_step
+@vectorised
 def deviation(roots: Floats, model: int, x: Floats) -> float:
     """The posterior deviation of x . w, in units of the noise's."""
     variance, column = 0.0, 0
@@ -28,9 +35,9 @@ def deviation(roots: Floats, model: int, x: Floats) -> float:
     return np.sqrt(variance)
 
 
-@step
-def first_deviation(roots: Floats, model: int, size: int) -> float:
-    """The same for the first weight alone, at far less cost."""
+@inlined
+def intercept_deviation(roots: Floats, model: int, size: int) -> float:
+    """The posterior deviation of the first weight alone, which costs far less."""
     variance, column = 0.0, 0
     for j in range(size):
         variance += roots[model, column] ** 2
@@ -38,7 +45,7 @@ def first_deviation(roots: Floats, model: int, size: int) -> float:
     return np.sqrt(variance)
 
 
-@vectorised_step
+@vectorised
 def regress(
     weights: Floats, roots: Floats, model: int, x: Floats, y: float, variance: float, gain: Floats
 ) -> float:
@@ -64,7 +71,7 @@ def regress(
     return error**2 / variance
 
 
-@vectorised_step
+@vectorised
 def _project(roots: Floats, model: int, column: int, j: int, x: Floats) -> float:
     total = 0.0
     for i in range(j + 1):

@@ -8,85 +8,105 @@ the width of the rating scale, its score is drawn from
 The policies differ only in how they set `h`, `w` and `blend` when a period ends.
 """
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from recbandit_envs.arrays import Floats, Mask
-from recbandit_envs.compiled import kernel, step
-from recbandit_tuning.policies.compiled import CompiledPolicy, Rng, Steps
-
-PULLS, TOTAL, HISTORY, WEIGHT, BLEND, CENTRE, SPREAD = range(7)
+from recbandit_envs.core.arrays import Floats, Mask
+from recbandit_envs.core.compiled import inlined, kernel
+from recbandit_envs.core.request import Request
+from recbandit_tuning.policies.best_arms import Rng
+from recbandit_tuning.policies.compiled import Algorithm, CompiledPolicy
 
 
 class Beliefs(NamedTuple):
-    arms: Floats
-    """Rows as named above. CENTRE and SPREAD follow from the others."""
-    noise: Floats
-    """The deviation of a draw after one pull, or else what a policy keeps to estimate it."""
+    """Each array has an entry for every arm. The last two follow from the others."""
+
+    pulls: Floats
+    totals: Floats
+    history: Floats
+    history_weight: Floats
+    blend: Floats
+    centres: Floats
+    """The mean of a draw. It is infinite if nothing is known, so that the arm is pulled first."""
+    spreads: Floats
+    """The deviation of a draw, as a share of what it is after one pull."""
 
 
-@step
-def draw(state: Beliefs, context: Floats, open_arms: Mask, rng: Rng, scores: Floats) -> None:
-    draw_around(state.arms, state.noise[0], open_arms, rng, scores)
+class Gaussian(NamedTuple):
+    beliefs: Beliefs
+    deviation: float
+    """Of a draw after one pull: B / 2."""
 
 
-@step
-def draw_around(arms: Floats, deviation: float, open_arms: Mask, rng: Rng, scores: Floats) -> None:
+def no_beliefs(arms: int) -> Beliefs:
+    beliefs = Beliefs(*np.zeros((len(Beliefs._fields), arms)))
+    beliefs.centres[:] = np.inf
+    return beliefs
+
+
+@inlined
+def draw(state: Gaussian, request: Request, k: int, rng: Rng, scores: Floats) -> None:
+    draw_from(state.beliefs, state.deviation, request.open_arms, rng, scores)
+
+
+@inlined
+def observe(state: Any, user: int, context: Floats, arm: int, reward: float, rng: Rng) -> None:
+    state.beliefs.pulls[arm] += 1
+    state.beliefs.totals[arm] += reward
+    _refresh(state.beliefs, arm)
+
+
+@inlined
+def draw_from(beliefs: Beliefs, scale: float, open_arms: Mask, rng: Rng, scores: Floats) -> None:
+    centres, spreads = beliefs.centres, beliefs.spreads
     for arm in range(len(scores)):
         if open_arms[arm]:
-            scores[arm] = arms[CENTRE, arm] + deviation * arms[SPREAD, arm] * rng.standard_normal()
+            scores[arm] = centres[arm] + scale * spreads[arm] * rng.standard_normal()
 
 
-@step
-def observe(state: Beliefs, context: Floats, arm: int, reward: float, rng: Rng) -> None:
-    state.arms[PULLS, arm] += 1
-    state.arms[TOTAL, arm] += reward
-    _refresh(state.arms, arm)
-
-
-@step
-def _refresh(arms: Floats, arm: int) -> None:
-    evidence = arms[PULLS, arm] + arms[WEIGHT, arm]
-    if evidence == 0:  # Nothing is known, so it is pulled first.
-        arms[CENTRE, arm], arms[SPREAD, arm] = np.inf, 0.0
-    else:
-        history, blend = arms[HISTORY, arm], arms[BLEND, arm]
-        mean = (arms[TOTAL, arm] + arms[WEIGHT, arm] * history) / evidence
-        arms[CENTRE, arm] = (1 - blend) * mean + blend * history
-        arms[SPREAD, arm] = 1 / np.sqrt(evidence)
+@inlined
+def _refresh(beliefs: Beliefs, arm: int) -> None:
+    """Work out an arm's centre and spread."""
+    history, weight, blend = beliefs.history[arm], beliefs.history_weight[arm], beliefs.blend[arm]
+    evidence = beliefs.pulls[arm] + weight
+    mean = (beliefs.totals[arm] + weight * history) / evidence
+    beliefs.centres[arm] = (1 - blend) * mean + blend * history if evidence else np.inf
+    beliefs.spreads[arm] = 1 / np.sqrt(evidence) if evidence else 0.0
 
 
 @kernel
-def _refresh_all(arms: Floats) -> None:
-    for arm in range(arms.shape[1]):
-        _refresh(arms, arm)
+def _refresh_all(beliefs: Beliefs) -> None:
+    for arm in range(len(beliefs.pulls)):
+        _refresh(beliefs, arm)
 
 
 class GaussianPolicy(CompiledPolicy):
-    steps = Steps(draw, observe)
-    _state: Beliefs
+    """Its state has `beliefs`."""
 
-    def believe(self, reward_range: float | None) -> None:
-        """Start with no knowledge of any arm."""
+    algorithm = Algorithm(draw, observe)
+
+    def with_range(self, reward_range: float | None) -> Gaussian:
+        """The state before any reward, given B."""
         width = self.problem.high - self.problem.low if reward_range is None else reward_range
-        self._state = Beliefs(np.zeros((7, self.problem.arms)), np.array([width / 2, 0.0, 0.0]))
-        self._state.arms[CENTRE] = np.inf
+        return Gaussian(no_beliefs(self.problem.arms), width / 2)
 
     def carry_over(self, history: Floats, weight: Floats, blend: Floats | float = 0.0) -> None:
         """Begin a period with each arm's `history`, worth `weight` pulls."""
-        arms = self._state.arms
-        arms[HISTORY], arms[WEIGHT], arms[BLEND] = np.where(weight > 0, history, 0), weight, blend
-        arms[PULLS] = arms[TOTAL] = 0
-        _refresh_all(arms)
+        beliefs: Beliefs = self._state.beliefs
+        beliefs.history[:] = np.where(weight > 0, history, 0)
+        beliefs.history_weight[:], beliefs.blend[:] = weight, blend
+        beliefs.pulls[:] = beliefs.totals[:] = 0
+        _refresh_all(beliefs)
 
     def carry_evidence(self, share: float) -> None:
-        arms = self._state.arms
-        self.carry_over(arms[CENTRE], share * (arms[PULLS] + arms[WEIGHT]))
+        """Begin a period with each arm's mean so far, worth a share of all the pulls behind it."""
+        beliefs: Beliefs = self._state.beliefs
+        self.carry_over(beliefs.centres, share * (beliefs.pulls + beliefs.history_weight))
 
     def scores(self, contexts: Floats) -> Floats:
-        means = np.nan_to_num(self._state.arms[CENTRE], posinf=self.problem.low)
+        means = np.nan_to_num(self._state.beliefs.centres, posinf=self.problem.low)
         return np.tile(means, (len(contexts), 1))
 
 
@@ -95,10 +115,10 @@ class Thompson(GaussianPolicy):
 
     reward_range: float | None = Field(None, ge=0, description="B; by default the scale's width")
     forget: bool = Field(True, description="Start again in each period")
-    about_periods = ("forget",)
+    period_parameters = ("forget",)
 
-    def start(self) -> None:
-        self.believe(self.reward_range)
+    def initial_state(self) -> Gaussian:
+        return self.with_range(self.reward_range)
 
     def next_period(self) -> None:
         self.carry_evidence(0.0 if self.forget else 1.0)
@@ -112,15 +132,15 @@ class Its(GaussianPolicy):
         "mean", description="mean is Algorithm 2; evidence also carries the confidence"
     )
     reward_range: float | None = Field(None, ge=0, description="B; by default the scale's width")
-    about_periods = ("inheritance", "inherit")
+    period_parameters = ("inheritance", "inherit")
 
-    def start(self) -> None:
-        self.believe(self.reward_range)
+    def initial_state(self) -> Gaussian:
+        return self.with_range(self.reward_range)
 
     def next_period(self) -> None:
         if self.inherit == "evidence":
             self.carry_evidence(self.inheritance)
         else:
-            centres = self._state.arms[CENTRE]
+            centres = self._state.beliefs.centres
             share = self.inheritance * np.isfinite(centres)
             self.carry_over(centres, share, share)

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from recbandit_envs.errors import InputError, unknown
+from recbandit_envs.core.errors import InputError, unknown
 
 
 class _Loader(yaml.SafeLoader):

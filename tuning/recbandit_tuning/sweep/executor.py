@@ -14,11 +14,11 @@ from ray import tune
 from ray.tune.search import Searcher
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from recbandit_envs.errors import InputError
+from recbandit_envs.core.errors import InputError
 from recbandit_tuning.sweep.events import Event
 from recbandit_tuning.sweep.plan import Bundle, Plan
 from recbandit_tuning.sweep.results import Results
-from recbandit_tuning.sweep.worker import Parcel, Supplies, run_bundle
+from recbandit_tuning.sweep.worker import OpaqueBundle, WorkerContext, run_bundle
 
 RETRIES = 2
 TUNE_SETTINGS = {
@@ -33,7 +33,7 @@ TUNE_SETTINGS = {
 }
 
 
-class _Feeder(Searcher):  # type: ignore[misc]
+class _BundleSearcher(Searcher):  # type: ignore[misc]
     """Hands Tune a stage's bundles, and asks for the next stage when all of them are over."""
 
     def __init__(self, stages: Iterator[list[Bundle]], listen: Callable[[Event], None]) -> None:
@@ -49,7 +49,7 @@ class _Feeder(Searcher):  # type: ignore[misc]
         if not self.waiting:
             return None if self.running else Searcher.FINISHED
         self.running[trial_id] = self.waiting.popleft()
-        return {"parcel": Parcel(self.running[trial_id])}
+        return {"bundle": OpaqueBundle(self.running[trial_id])}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         for event in pickle.loads(result["events"]) if "events" in result else ():
@@ -73,29 +73,29 @@ class _Feeder(Searcher):  # type: ignore[misc]
         return {}
 
 
-class _Casualties(tune.Callback):  # type: ignore[misc]
+class _LostWorkerCallback(tune.Callback):  # type: ignore[misc]
     """A policy's own errors come as events, so an error in Tune means that a worker was lost."""
 
-    def __init__(self, feeder: _Feeder) -> None:
-        self.feeder = feeder
+    def __init__(self, searcher: _BundleSearcher) -> None:
+        self.searcher = searcher
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        first, *others = trial.config["parcel"].chunks
+        first, *others = trial.config["bundle"].chunks
         if not others:
             cause = str(trial.get_error()).strip().splitlines()[-1][:300]
             message = f"its worker died {RETRIES + 1} times: {cause}"
-            self.feeder.listen(Event("failed", first, message))
+            self.searcher.listen(Event("failed", first, message))
 
 
 class _StopOnFault(tune.Stopper):  # type: ignore[misc]
-    def __init__(self, feeder: _Feeder) -> None:
-        self.feeder = feeder
+    def __init__(self, searcher: _BundleSearcher) -> None:
+        self.searcher = searcher
 
     def __call__(self, trial_id: str, result: Any) -> bool:
         return False
 
     def stop_all(self) -> bool:
-        return self.feeder.fault is not None
+        return self.searcher.fault is not None
 
 
 def execute(
@@ -103,23 +103,23 @@ def execute(
 ) -> None:
     """Run `stages` on the Ray cluster that this process is connected to."""
     cpus = plan.spec.cpus
-    supplies = Supplies(
+    context = WorkerContext(
         store=results.store,
         sweep_id=results.record.id,
         environments={name: ray.put(pickle.dumps(env)) for name, env in plan.environments.items()},
         code={entry.policy: entry.code for entry in plan.spec.entries if entry.code},
         threads=cpus,
     )
-    _check_storage(supplies)
+    _check_storage(context)
 
     def bandit_trials(config: dict[str, Any]) -> None:
-        run_bundle(config, supplies)
+        run_bundle(config, context)
 
     def resources(config: dict[str, Any]) -> Any:
-        helpers = config["parcel"].chunks[0].helper_cpus
+        helpers = config["bundle"].chunks[0].helper_cpus
         return tune.PlacementGroupFactory([{"CPU": cpus}] + [{"CPU": 1}] * helpers)
 
-    feeder = _Feeder(stages, listen)
+    searcher = _BundleSearcher(stages, listen)
     settings = TUNE_SETTINGS | {key: os.environ[key] for key in TUNE_SETTINGS if key in os.environ}
     with (
         patch.dict(os.environ, settings),
@@ -130,21 +130,21 @@ def execute(
     ):
         tune.Tuner(
             tune.with_resources(bandit_trials, resources),
-            tune_config=tune.TuneConfig(search_alg=feeder, num_samples=-1, reuse_actors=True),
+            tune_config=tune.TuneConfig(search_alg=searcher, num_samples=-1, reuse_actors=True),
             run_config=tune.RunConfig(
                 storage_path=scratch,
-                stop=_StopOnFault(feeder),
+                stop=_StopOnFault(searcher),
                 failure_config=tune.FailureConfig(max_failures=RETRIES),
-                callbacks=[_Casualties(feeder)],
+                callbacks=[_LostWorkerCallback(searcher)],
                 verbose=0,
             ),
         ).fit()
-    if feeder.fault:
-        raise feeder.fault
+    if searcher.fault:
+        raise searcher.fault
 
 
-def _check_storage(supplies: Supplies) -> None:
-    probe = ray.remote(num_cpus=0)(lambda: supplies.problem_with_storage())
+def _check_storage(context: WorkerContext) -> None:
+    probe = ray.remote(num_cpus=0)(lambda: context.problem_with_storage())
     here = ray.get_runtime_context().get_node_id()
     answers = [
         probe.options(

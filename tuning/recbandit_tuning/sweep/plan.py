@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
 
-from recbandit_envs.digests import digest
-from recbandit_envs.environment import Environment
-from recbandit_envs.errors import InputError
-from recbandit_tuning.policies import make_policy
-from recbandit_tuning.simulation.simulator import check_run
+from recbandit_envs.core.digests import OUR_PACKAGES, digest
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.world.environment import Environment
+from recbandit_tuning.artifacts.imports import own_code_digest
+from recbandit_tuning.evaluation.evaluator import Evaluator
+from recbandit_tuning.evaluation.simulation import evaluator_for
+from recbandit_tuning.policies.built_in import traits
+from recbandit_tuning.policies.parameters import parameters_of
+from recbandit_tuning.registry import make_policy
 from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.search import Search
 from recbandit_tuning.sweep.spec import Entry, Spec
-from recbandit_tuning.sweep.trial import Setting, Trial, simulation_digest
+from recbandit_tuning.sweep.trial import Setting, Trial
 
 STAGE_PIECES = 64
 """A stage is cut into about this many bundles, of 1 to 30 seconds where seeds allow."""
@@ -23,6 +28,8 @@ CHUNK_SECONDS = 0.02
 
 
 class Chunk(NamedTuple):
+    """Some seeds of one trial, with an estimate of their cost."""
+
     trial: Trial
     seeds: range
     seconds: float
@@ -46,37 +53,39 @@ class _Branch:
 class Plan:
     def __init__(self, spec: Spec, environments: dict[str, Environment]) -> None:
         self.spec, self.environments = spec, environments
+        self.evaluators: dict[Setting, Evaluator] = {}
+        for name, conditions in product(environments, spec.conditions):
+            with _naming(name):
+                evaluator = evaluator_for(environments[name], conditions)
+            self.evaluators[Setting(name, conditions)] = evaluator
         self.branches = [
             _Branch(entry, setting, point)
-            for setting in map(Setting._make, product(environments, spec.steps, spec.update_every))
+            for setting in self.evaluators
             for entry in spec.entries
             if setting.environment in entry.environments
             for point in entry.points()
         ]
-        for entry in spec.entries:
-            for name in entry.environments:
-                try:
-                    self._check(entry, environments[name])
-                except InputError as error:
-                    raise InputError(f"{entry.label} on {name}: {error}") from None
-
-    def _check(self, entry: Entry, environment: Environment) -> None:
-        for corner in entry.corners():
-            policy = make_policy(entry.policy, corner)
-            check_run(environment, policy, min(self.spec.steps), max(self.spec.update_every))
-        idle = [name for name in entry.swept if name in policy.about_periods]
-        if idle and len(environment.periods) == 1:
-            raise InputError(
-                f"sweeping {idle[0]} changes nothing where there is one period; "
-                "use task: genres, or list this policy's environments"
-            )
+        for entry, setting in product(spec.entries, self.evaluators):
+            if setting.environment in entry.environments:
+                with _naming(f"{entry.label} on {setting.environment}"):
+                    _check(entry, self.evaluators[setting])
+        self._contents = {
+            name: digest(built.digest, built.user_ids, built.arm_ids)
+            for name, built in environments.items()
+        }
 
     def trial(self, branch: _Branch, point: dict[str, Any]) -> Trial:
-        entry, (name, *conditions) = branch.entry, branch.setting
-        parameters = make_policy(entry.policy, branch.point | point).parameters
-        code = (simulation_digest(), entry.code and entry.code.digest)
-        key = digest(self.environments[name].digest, conditions, entry.policy, parameters, code)
-        return Trial(key, *branch.setting, entry.policy, entry.label, parameters, entry.swept)
+        """Its key covers the environment, the conditions, the parameters and the code it runs."""
+        entry, setting = branch.entry, branch.setting
+        policy = make_policy(entry.policy, branch.point | point)
+        modules = (
+            kind.__module__ for kind in (type(self.evaluators[setting]), *type(policy).mro())
+        )
+        ours = [own_code_digest(name) for name in modules if name.split(".")[0] in OUR_PACKAGES]
+        code, parameters = (ours, entry.code and entry.code.digest), parameters_of(policy)
+        content, conditions = self._contents[setting.environment], vars(setting.conditions)
+        key = digest(content, conditions, entry.policy, parameters, code)
+        return Trial(key, setting, entry.policy, entry.label, parameters, entry.swept)
 
     def stages(self, results: Results, planned: Callable[[], None]) -> Iterator[list[Bundle]]:
         """Yield work that is missing. Each stage must be over before the next is asked for."""
@@ -97,10 +106,10 @@ class Plan:
         if entry.ranges:
             corner = self.trial(branch, {name: span.low for name, span in entry.ranges.items()})
             name = digest(corner.key, {k: span.model_dump() for k, span in entry.ranges.items()})
-            whole = {name for name in entry.ranges if isinstance(corner.parameters[name], int)}
-            search = Search(results.store.folder / "searches" / f"{name}.json", entry.ranges, whole)
-            measured = map(results.measures, branch.trials)
-            points = search.next_round([m.regret if m else None for m in measured])[:left]
+            integers = {name for name in entry.ranges if isinstance(corner.parameters[name], int)}
+            file = results.store.folder / "searches" / f"{name}.json"
+            losses = list(map(results.loss, branch.trials))
+            points = Search(file, entry.ranges, integers).next_round(losses)[:left]
         trials = [self.trial(branch, point) for point in points]
         branch.trials += trials
         return trials
@@ -117,11 +126,11 @@ class Plan:
             yield self._bundles(gaps, bundled)
 
     def _bundles(self, gaps: list[tuple[Trial, range]], bundled: bool) -> list[Bundle]:
-        wholes = [self._chunk(trial, seeds) for trial, seeds in gaps]
-        target = min(max(sum(chunk.seconds for chunk in wholes) / STAGE_PIECES, 1.0), 30.0)
+        uncut = [self._chunk(trial, seeds) for trial, seeds in gaps]
+        target = min(max(sum(chunk.seconds for chunk in uncut) / STAGE_PIECES, 1.0), 30.0)
         bundles: list[Bundle] = []
         room = 0.0
-        for whole in sorted(wholes, key=lambda chunk: -chunk.seconds / len(chunk.seeds)):
+        for whole in sorted(uncut, key=lambda chunk: -chunk.seconds / len(chunk.seeds)):
             size = math.ceil(len(whole.seeds) / math.ceil(whole.seconds / target))
             for start in range(0, len(whole.seeds), size):
                 seeds = whole.seeds[start : start + size]
@@ -136,10 +145,27 @@ class Plan:
 
     def _chunk(self, trial: Trial, seeds: range) -> Chunk:
         policy = make_policy(trial.policy, trial.parameters)
-        environment = self.environments[trial.environment]
-        problem = check_run(environment, policy, trial.steps, trial.update_every)
-        grading = 0 if environment.has_grade_table else 1e-8 * problem.arms
-        per_seed = (
-            trial.steps * (policy.seconds_per_step(problem) + grading) + 1e-4 * problem.periods
+        seconds = CHUNK_SECONDS + len(seeds) * self.evaluators[trial.setting].seconds_per_seed(
+            policy
         )
-        return Chunk(trial, seeds, CHUNK_SECONDS + len(seeds) * per_seed, policy.helper_cpus or 0)
+        return Chunk(trial, seeds, seconds, traits(policy).helper_cpus() or 0)
+
+
+def _check(entry: Entry, evaluator: Evaluator) -> None:
+    for corner in entry.corners():
+        evaluator.check(policy := make_policy(entry.policy, corner))
+    idle = [name for name in entry.swept if name in traits(policy).period_parameters]
+    if idle and evaluator.problem.periods == 1:
+        raise InputError(
+            f"sweeping {idle[0]} changes nothing where there is one period; "
+            "use task: genres, or list this policy's environments"
+        )
+
+
+@contextmanager
+def _naming(place: str) -> Iterator[None]:
+    """Start the message of an InputError with `place`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from recbandit_envs.storage import Location
+from recbandit_envs.core.location import Location
+from recbandit_envs.core.records import read_record, write_record
 from recbandit_tuning.sweep.spec import Range
 
 Point = dict[str, Any]
@@ -21,22 +22,22 @@ class Search:
     file: Location
     """Where its suggestions so far are kept."""
     ranges: dict[str, Range]
-    whole: set[str]
+    integers: set[str]
     """The parameters that take integers."""
 
-    def next_round(self, regrets: Sequence[float | None]) -> list[Point]:
-        """The points that follow those whose `regrets` are known. None stands for a failure."""
-        points = self.file.read_record()["points"] if self.file.exists() else []
-        done = len(regrets)
+    def next_round(self, losses: Sequence[float | None]) -> list[Point]:
+        """The points that follow those whose `losses` are known. None stands for a failure."""
+        points = read_record(self.file)["points"] if self.file.exists() else []
+        done = len(losses)
         # Rounds grow with the search, so that a long one can fill a cluster.
         size = max(ROUND, done // 4) if done else RANDOM_TRIALS
         if len(points) <= done:
-            points += self._suggest(points, regrets, size)
-            self.file.write_record({"points": points})
+            points += self._suggest(points, losses, size)
+            write_record(self.file, {"points": points})
         return points[done : done + size]
 
     def _suggest(
-        self, points: list[Point], regrets: Sequence[float | None], count: int
+        self, points: list[Point], losses: Sequence[float | None], count: int
     ) -> list[Point]:
         import optuna
         from optuna.distributions import FloatDistribution, IntDistribution
@@ -45,13 +46,13 @@ class Search:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         space = {
             name: IntDistribution(int(span.low), int(span.high), span.log)
-            if name in self.whole
+            if name in self.integers
             else FloatDistribution(span.low, span.high, span.log)
             for name, span in self.ranges.items()
         }
         sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=len(points))
-        searcher = OptunaSearch(space, metric="regret", mode="min", sampler=sampler)
-        worst = max((regret for regret in regrets if regret is not None), default=0.0)
-        for point, regret in zip(points, regrets, strict=True):
-            searcher.add_evaluated_point(point, 2 * worst if regret is None else regret)
+        searcher = OptunaSearch(space, metric="loss", mode="min", sampler=sampler)
+        worst = max((loss for loss in losses if loss is not None), default=0.0)
+        for point, loss in zip(points, losses, strict=True):
+            searcher.add_evaluated_point(point, worst + abs(worst) if loss is None else loss)
         return [searcher.suggest(str(number)) for number in range(count)]

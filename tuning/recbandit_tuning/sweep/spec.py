@@ -9,22 +9,16 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
-from recbandit_envs.building.cache import Order
-from recbandit_envs.errors import InputError, unknown
-from recbandit_envs.options import OneOrMany, Options
-from recbandit_envs.storage import Location, Where
-from recbandit_tuning.policies import make_policy
-from recbandit_tuning.sizes import (
-    DEFAULT_SEEDS,
-    DEFAULT_STEPS,
-    MAX_SEEDS,
-    MAX_STEPS,
-    MAX_UPDATE_EVERY,
-)
-from recbandit_tuning.sweep.trial import COLUMNS
-from recbandit_tuning.sweep.user_code import UserCode
+from recbandit_envs.core.errors import InputError, unknown
+from recbandit_envs.core.location import Location, Where
+from recbandit_envs.core.options import OneOrMany, Options
+from recbandit_envs.sources import EnvironmentSpec
+from recbandit_tuning.artifacts.user_code import UserCode
+from recbandit_tuning.conditions import CONDITIONS, DEFAULT_SEEDS, MAX_SEEDS, Condition, Conditions
+from recbandit_tuning.policies.parameters import parameters_of
+from recbandit_tuning.registry import make_policy
 
 MAX_TRIALS = 10_000
 MAX_RUNS = 10_000_000
@@ -43,19 +37,24 @@ class Range(Options):
         return self
 
 
-class _Document(Options):
+class _FixedKeys(Options):
     name: str = Field(min_length=1, max_length=200)
     environments: dict[str, Any] = Field(min_length=1)
     policies: list[Any] = Field(min_length=1)
-    steps: Annotated[list[Annotated[int, Field(ge=1, le=MAX_STEPS)]], OneOrMany] = Field(
-        [DEFAULT_STEPS], min_length=1
-    )
-    update_every: Annotated[list[Annotated[int, Field(ge=1, le=MAX_UPDATE_EVERY)]], OneOrMany] = (
-        Field([1], min_length=1)
-    )
     seeds: int = Field(DEFAULT_SEEDS, ge=1, le=MAX_SEEDS)
     fresh_seeds: int | None = Field(None, ge=1, le=MAX_SEEDS)
     cpus: int = Field(1, ge=1)
+
+
+def _grid_of(condition: Condition) -> Any:
+    """The key of a condition, which takes one value or a list."""
+    value: Any = Annotated[int, Field(ge=1, le=condition.most)]
+    return Annotated[list[value], OneOrMany], Field([condition.default], min_length=1)
+
+
+_Document = create_model(
+    "_Document", __base__=_FixedKeys, **{name: _grid_of(c) for name, c in CONDITIONS.items()}
+)
 
 
 class _Heading(Options):
@@ -98,10 +97,10 @@ class Entry:
 @dataclass(frozen=True)
 class Spec:
     name: str
-    environments: dict[str, Order]
+    environments: dict[str, EnvironmentSpec]
     entries: list[Entry]
-    steps: list[int]
-    update_every: list[int]
+    grid: dict[str, list[int]]
+    """The values of each of the conditions."""
     seeds: int
     fresh_seeds: int
     cpus: int
@@ -114,22 +113,23 @@ class Spec:
         if not isinstance(document, Mapping):
             raise InputError(f"{where} is not a spec: it needs name, environments and policies")
         top = _Document.parse(document, str(where))
-        orders, resolved = {}, top.model_dump()
+        sources, resolved = {}, top.model_dump()
         for name, given in top.environments.items():
             settings = dict(given) if isinstance(given, Mapping) else {"source": given}
             place = f"{where}: environments.{name}"
             if (source := settings.pop("source", None)) is None:
                 raise InputError(f"{place}: 'source' is missing")
-            orders[name] = Order.of(source, settings, place, base)
-            resolved["environments"][name] = {"source": orders[name].source} | settings
+            sources[name] = EnvironmentSpec.of(source, settings, place, base)
+            resolved["environments"][name] = {"source": sources[name].source} | settings
         folders = [Path(str(base)), Path.cwd()] if base.is_local else [Path.cwd()]
-        entries = _labelled([_entry(given, list(orders), folders, where) for given in top.policies])
+        entries = _labelled(
+            [_entry(given, list(sources), folders, where) for given in top.policies]
+        )
         spec = cls(
             name=top.name,
-            environments=orders,
+            environments=sources,
             entries=entries,
-            steps=list(dict.fromkeys(top.steps)),
-            update_every=list(dict.fromkeys(top.update_every)),
+            grid={name: list(dict.fromkeys(getattr(top, name))) for name in CONDITIONS},
             seeds=top.seeds,
             fresh_seeds=top.fresh_seeds or top.seeds,
             cpus=top.cpus,
@@ -139,12 +139,16 @@ class Spec:
         return spec
 
     @property
+    def conditions(self) -> list[Conditions]:
+        return [Conditions(*values) for values in product(*self.grid.values())]
+
+    @property
     def trial_count(self) -> int:
         sizes = (
             len(entry.environments) * math.prod(map(len, entry.grid.values())) * entry.trials
             for entry in self.entries
         )
-        return sum(sizes) * len(self.steps) * len(self.update_every)
+        return sum(sizes) * math.prod(map(len, self.grid.values()))
 
     def _check(self, where: object) -> None:
         if self.trial_count > MAX_TRIALS or self.trial_count * self.seeds > MAX_RUNS:
@@ -155,9 +159,9 @@ class Spec:
         for entry in self.entries:
             try:
                 policies = [make_policy(entry.policy, corner) for corner in entry.corners()]
-                for name, value in policies[0].parameters.items():
-                    if name in (*COLUMNS, *_Heading.model_fields):
-                        raise InputError(f"{entry.policy}: the parameter name '{name}' is reserved")
+                for name, value in parameters_of(policies[0]).items():
+                    if name in _Heading.model_fields:
+                        raise InputError(f"{entry.policy}: a spec keeps '{name}' for its own use")
                     if not isinstance(value, bool | int | float | str | None):
                         raise InputError(f"{entry.policy}: {name} must be a number, text or flag")
             except InputError as error:

@@ -3,16 +3,34 @@
 import re
 import uuid
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Self
 
-from recbandit_envs.arrays import Array
-from recbandit_envs.errors import InputError
-from recbandit_envs.storage import Location
-from recbandit_tuning.simulation.outcomes import Outcomes
+from recbandit_envs.core import records
+from recbandit_envs.core.arrays import Array
+from recbandit_envs.core.location import Location
+from recbandit_envs.core.records import FolderFormat, read_arrays, write_arrays
+from recbandit_envs.world.facts import Description
+from recbandit_tuning.evaluation.measures import REGRET, Objective
+from recbandit_tuning.evaluation.outcomes import Outcomes
 from recbandit_tuning.sweep.trial import Trial
 
-MANIFEST = "sweep.json"
+SWEEP_FOLDER = FolderFormat("sweep.json", "a sweep's folder")
+
+
+class Overview(Description, total=False):
+    """All that a report needs of an environment."""
+
+    arm_titles: list[str]
+    period_names: list[str]
+    names_digest: str
+    """Changes with any id or title."""
+    best_by_period: list[int]
+    """Each period's best arm, where there are no users."""
+    levels_by_period: dict[str, list[float]]
+    """The rewards of the oracle and of random choices, where there are no users."""
+    by_slate: dict[str, "Overview"]
+    """For each slate of several arms, the levels that differ from those of a single arm."""
 
 
 @dataclass
@@ -25,7 +43,9 @@ class Record:
     """How many the spec asks for. A search's are listed only as they are chosen."""
     seeds: int = 0
     fresh_seeds: int = 0
-    environments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    environments: dict[str, Overview] = field(default_factory=dict)
+    objectives: dict[str, Objective] = field(default_factory=dict)
+    """By environment."""
     trials: list[Trial] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
@@ -40,21 +60,24 @@ class Store:
 
     @classmethod
     def create(cls, folder: Location) -> Self:
-        folder.check_free(MANIFEST, "a sweep's folder")
+        SWEEP_FOLDER.check_free(folder)
         store = cls(folder)
-        if not (folder / MANIFEST).exists():
+        if not SWEEP_FOLDER.is_at(folder):
             store.write_record(Record())
         return store
 
     def read_record(self) -> Record:
-        if not (self.folder / MANIFEST).exists():
-            raise InputError(f"{self.folder} is not a sweep's folder: it has no {MANIFEST}")
-        stored = (self.folder / MANIFEST).read_record()
-        trials = [Trial(**trial) for trial in stored.pop("trials")]
-        return Record(**stored, trials=trials)
+        SWEEP_FOLDER.require(self.folder)
+        stored = records.read_record(self.folder / SWEEP_FOLDER.manifest)
+        trials = list(map(Trial.from_record, stored.pop("trials")))
+        # Format 1 ranked every environment on regret.
+        given = dict.fromkeys(stored.get("environments", ()), REGRET) | stored.pop("objectives", {})
+        objectives = {name: Objective(*objective) for name, objective in given.items()}
+        return Record(**stored, trials=trials, objectives=objectives)
 
     def write_record(self, record: Record) -> None:
-        (self.folder / MANIFEST).write_record(asdict(record))
+        stored = vars(record) | {"trials": [trial.to_record() for trial in record.trials]}
+        records.write_record(self.folder / SWEEP_FOLDER.manifest, stored)
 
     def missing(self, key: str, seeds: range) -> list[range]:
         """The runs of consecutive `seeds` that have no results yet."""
@@ -66,7 +89,7 @@ class Store:
 
     def read(self, key: str, seeds: range) -> Outcomes:
         chunks = [
-            Outcomes.from_arrays(file.read_arrays())
+            Outcomes.from_arrays(read_arrays(file))
             for file, held in self._chunks(key).items()
             if held.start < seeds.stop and seeds.start < held.stop
         ]
@@ -74,20 +97,20 @@ class Store:
 
     def write(self, key: str, seeds: Sequence[int], outcomes: Outcomes) -> None:
         name = f"seeds-{min(seeds)}-{max(seeds)}.npz"
-        (self._trial(key) / name).write_arrays(outcomes.to_arrays())
+        write_arrays(self._trial(key) / name, outcomes.to_arrays())
 
-    def write_ending(self, key: str, pulls: Array, snapshot: dict[str, Array] | None) -> None:
+    def write_finalist(self, key: str, pulls: Array, snapshot: dict[str, Array] | None) -> None:
         """Keep a finalist's choices and its learnt state, from its first fresh seed."""
-        (self._trial(key) / "pulls.npz").write_arrays({"pulls": pulls})
+        write_arrays(self._trial(key) / "pulls.npz", {"pulls": pulls})
         if snapshot is not None:
-            (self._trial(key) / "state.npz").write_arrays(snapshot)
+            write_arrays(self._trial(key) / "state.npz", snapshot)
 
     def pulls(self, key: str) -> Array:
-        return (self._trial(key) / "pulls.npz").read_arrays()["pulls"]
+        return read_arrays(self._trial(key) / "pulls.npz")["pulls"]
 
     def snapshot(self, key: str) -> dict[str, Array] | None:
         file = self._trial(key) / "state.npz"
-        return file.read_arrays() if file.exists() else None
+        return read_arrays(file) if file.exists() else None
 
     def _trial(self, key: str) -> Location:
         return self.folder / "trials" / key

@@ -1,59 +1,50 @@
-"""A trial is one configuration. Its key changes with anything that could change its results."""
+"""A trial is one configuration of a policy, in one setting."""
 
 import re
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-import recbandit_envs
-import recbandit_tuning
-from recbandit_envs.digests import digest, python_sources
+from recbandit_envs.core.digests import digest
+from recbandit_tuning.conditions import CONDITIONS, Conditions
 
 FIRST_FRESH_SEED = 1_000_000
 """Each policy's best configuration runs again from this seed on, far above any that chose it."""
-
-COLUMNS = (
-    *("environment", "steps", "update_every", "rank", "policy", "label", "seeds"),
-    *("mean_reward", "final_reward", "regret", "regret_low", "regret_high"),
-    *("vs_baseline", "vs_baseline_low", "vs_baseline_high"),
-    *("fresh_regret", "fresh_regret_low", "fresh_regret_high"),
-    *("seconds", "status", "error", "key"),
-)
-"""The columns of a summary, apart from the policies' parameters, which follow `seeds`."""
 
 
 class Setting(NamedTuple):
     """What trials must share to be ranked together."""
 
     environment: str
-    steps: int
-    update_every: int
+    conditions: Conditions
 
     def __str__(self) -> str:
-        delay = f", updating every {self.update_every:,}" if self.update_every > 1 else ""
-        return f"{self.environment}, {self.steps:,} steps{delay}"
+        return f"{self.environment}, {self.conditions}"
 
     @property
     def slug(self) -> str:
-        delay = f"-every-{self.update_every}" if self.update_every > 1 else ""
-        return f"{slug(self.environment)}-{self.steps}{delay}"
+        return f"{slug(self.environment)}-{self.conditions.slug}"
 
 
 @dataclass(frozen=True)
 class Trial:
     key: str
-    environment: str
-    steps: int
-    update_every: int
+    """Names its results. It changes with anything that could change them."""
+    setting: Setting
     policy: str
     label: str
     parameters: dict[str, Any]
     swept: list[str]
+    """The parameters that take more than one value in its entry of the spec."""
 
     @property
-    def setting(self) -> Setting:
-        return Setting(self.environment, self.steps, self.update_every)
+    def environment(self) -> str:
+        return self.setting.environment
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The setting, the policy and the label, as columns."""
+        setting = {"environment": self.environment, **vars(self.setting.conditions)}
+        return setting | {"policy": self.policy, "label": self.label}
 
     @property
     def choices(self) -> str:
@@ -65,18 +56,18 @@ class Trial:
     def title(self) -> str:
         return f"{self.label} ({self.choices})" if self.swept else self.label
 
+    def to_record(self) -> dict[str, Any]:
+        return self.identity | {"key": self.key, "parameters": self.parameters, "swept": self.swept}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        """A condition that is newer than the record takes its default."""
+        rest = dict(record)
+        conditions = Conditions(**{name: rest.pop(name) for name in CONDITIONS if name in rest})
+        return cls(setting=Setting(rest.pop("environment"), conditions), **rest)
+
 
 def slug(name: str) -> str:
-    """A file name for a user's text. Text that had to be changed keeps a mark of its own."""
+    """A file name for a user's text. Text that had to be changed gets a digest, to stay unique."""
     safe = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:60]
     return safe if safe == name else f"{safe}-{digest(name)[:6]}".lstrip("-")
-
-
-@cache
-def simulation_digest() -> str:
-    """Names the code that turns an environment and a policy into results."""
-    envs, tuning = (Path(package.__path__[0]) for package in (recbandit_envs, recbandit_tuning))
-    modules = ("arrays", "catalogue", "environment", "gym", "rewards", "traffic")
-    packages = ("agents", "policies", "simulation")
-    paths = [*(envs / f"{name}.py" for name in modules), *(tuning / name for name in packages)]
-    return digest(*python_sources(*paths))

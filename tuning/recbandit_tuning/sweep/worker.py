@@ -8,28 +8,31 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import ray
 from ray import tune
 
-from recbandit_envs.arrays import Array, Ints
-from recbandit_envs.environment import Environment
-from recbandit_envs.errors import InputError
-from recbandit_tuning.policies import make_policy
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.log import Log
+from recbandit_envs.world.environment import Environment
+from recbandit_tuning.artifacts.snapshots import Snapshot, take_snapshot
+from recbandit_tuning.artifacts.user_code import UserCode
+from recbandit_tuning.evaluation.evaluator import each_seed
+from recbandit_tuning.evaluation.outcomes import Outcomes, Totals
+from recbandit_tuning.evaluation.simulation import evaluator_for
 from recbandit_tuning.policies.policy import Policy
-from recbandit_tuning.policies.snapshots import whole_snapshot
-from recbandit_tuning.simulation.simulator import Progress, simulate
+from recbandit_tuning.registry import make_policy
 from recbandit_tuning.sweep.events import Event
 from recbandit_tuning.sweep.plan import Bundle, Chunk
 from recbandit_tuning.sweep.store import Store
 from recbandit_tuning.sweep.trial import FIRST_FRESH_SEED
-from recbandit_tuning.sweep.user_code import UserCode
 
 REPORT_SECONDS = 1.0
 LIVE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class Parcel:
+class OpaqueBundle:
     """A bundle, wrapped so that Tune does not take it for a search space."""
 
     chunks: Bundle
@@ -39,7 +42,7 @@ class Parcel:
 
 
 @dataclass(frozen=True)
-class Supplies:
+class WorkerContext:
     """What every bundle of a sweep needs."""
 
     store: Store
@@ -64,7 +67,7 @@ class Supplies:
         )
 
 
-class _Outbox:
+class _EventBuffer:
     """Gathers events, since each report to the driver makes the worker wait."""
 
     def __init__(self) -> None:
@@ -83,22 +86,23 @@ class _Outbox:
 
 
 _reached: set[str] = set()
+"""The sweeps whose folders this worker has been able to use."""
 
 
-def run_bundle(config: dict[str, Any], supplies: Supplies) -> None:
+def run_bundle(config: dict[str, Any], context: WorkerContext) -> None:
     sys.unraisablehook = _unless_exiting
-    outbox = _Outbox()
-    if supplies.sweep_id not in _reached:  # This node may have joined after the driver's check.
-        if problem := supplies.problem_with_storage():
-            outbox.post(Event("fatal", config["parcel"].chunks[0], problem), urgent=True)
+    events = _EventBuffer()
+    if context.sweep_id not in _reached:  # This node may have joined after the driver's check.
+        if problem := context.problem_with_storage():
+            events.post(Event("fatal", config["bundle"].chunks[0], problem), urgent=True)
             return
-        _reached.add(supplies.sweep_id)
-    for chunk in config["parcel"].chunks:
-        event = _run_chunk(chunk, supplies, outbox)
-        outbox.post(event)
+        _reached.add(context.sweep_id)
+    for chunk in config["bundle"].chunks:
+        event = _run_chunk(chunk, context, events)
+        events.post(event)
         if event.kind == "fatal":
             break
-    outbox.send()
+    events.send()
 
 
 def _unless_exiting(unraisable: Any) -> None:
@@ -107,56 +111,51 @@ def _unless_exiting(unraisable: Any) -> None:
         sys.__unraisablehook__(unraisable)
 
 
-def _run_chunk(chunk: Chunk, supplies: Supplies, outbox: _Outbox) -> Event:
-    trial, store = chunk.trial, supplies.store
+def _run_chunk(chunk: Chunk, context: WorkerContext, events: _EventBuffer) -> Event:
+    trial, store = chunk.trial, context.store
     if not store.missing(trial.key, chunk.seeds):  # Before a worker died.
         return Event("done", chunk)
-    environment = _environment(supplies.environments[trial.environment])
-    last_shown = Progress(0, 0.0, 0.0)
+    environment = _environment(context.environments[trial.environment])
+    last_shown, pulls = Totals(0, 0.0, 0.0), np.zeros(environment.open_arms.shape, np.int64)
 
-    def watch(progress: Progress) -> None:
+    def show_progress(log: Log, totals: Totals) -> None:
         nonlocal last_shown
-        if time.monotonic() - outbox.sent > LIVE_SECONDS and progress.step > last_shown.step:
-            reward = (progress.reward - last_shown.reward) / (progress.step - last_shown.step)
-            outbox.post(Event("live", chunk, (progress.step, reward, progress.regret)), urgent=True)
-            last_shown = progress
+        if time.monotonic() - events.sent > LIVE_SECONDS:
+            reward = (totals.reward - last_shown.reward) / (totals.steps - last_shown.steps)
+            events.post(Event("live", chunk, (totals.steps, reward, totals.regret)), urgent=True)
+            last_shown = totals
 
-    endings: list[tuple[Ints, dict[str, Array] | None]] = []
-
-    def keep_ending(pulls: Ints) -> None:
-        endings.append((pulls, _snapshot(policy, environment)))
+    def count_pulls(log: Log, totals: Totals) -> None:
+        np.add.at(pulls, (log.period, log.arm), 1)
 
     try:
-        if code := supplies.code.get(trial.policy):
+        if code := context.code.get(trial.policy):
             code.make_importable()
         policy = make_policy(trial.policy, trial.parameters)
-        outcomes = simulate(
-            environment,
-            policy,
-            trial.steps,
-            chunk.seeds,
-            trial.update_every,
-            watch if chunk.seeds[0] == 0 else None,
-            keep_ending if chunk.seeds[0] == FIRST_FRESH_SEED else None,
-            supplies.threads,
-        )
+        evaluator = evaluator_for(environment, trial.setting.conditions)
+        watches = {0: show_progress, FIRST_FRESH_SEED: count_pulls}
+        outcomes, snapshot = [], None
+        for outcome in each_seed(evaluator, policy, chunk.seeds, watches, context.threads):
+            outcomes.append(outcome)
+            if outcome.seeds[0] == FIRST_FRESH_SEED:
+                snapshot = _snapshot(policy)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         cause = f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
         return Event("failed", chunk, cause)
     try:
-        for pulls, snapshot in endings:
-            store.write_ending(trial.key, pulls, snapshot)
-        store.write(trial.key, chunk.seeds, outcomes)
+        if FIRST_FRESH_SEED in chunk.seeds:
+            store.write_finalist(trial.key, pulls, snapshot)
+        store.write(trial.key, chunk.seeds, Outcomes.join(outcomes, chunk.seeds))
     except OSError as error:
         advice = "finished results are kept, and the same command resumes"
         return Event("fatal", chunk, f"cannot write results: {error}; {advice}")
     return Event("done", chunk)
 
 
-def _snapshot(policy: Policy, environment: Environment) -> dict[str, Array] | None:
+def _snapshot(policy: Policy) -> Snapshot | None:
     try:
-        return whole_snapshot(policy, environment)
+        return take_snapshot(policy)
     except InputError:  # Its results count all the same. The driver says that it was not saved.
         return None
 

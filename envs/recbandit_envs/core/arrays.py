@@ -1,0 +1,29 @@
+"""Array types, and the few array operations that several layers share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+
+def unit(vectors: Floats) -> Floats:
+    """Scale each row to length 1. A zero row stays zero, so its cosine with anything is 0."""
+    lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None]
+    return vectors / np.where(lengths > 0, lengths, 1.0)
+
+
+def gather_rows(offsets: Ints, values: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """Some rows of a ragged table, in which row `r` is `values[offsets[r]:offsets[r + 1]]`.
+
+    Returns two arrays with an entry for each value: its row's position in `rows`, and the value.
+    """
+    starts = offsets[rows]
+    lengths = offsets[rows + 1] - starts
+    owners = np.repeat(np.arange(len(rows)), lengths)
+    within = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
+    return owners, values[starts[owners] + within]

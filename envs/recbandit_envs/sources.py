@@ -1,0 +1,157 @@
+"""From whatever a user names to an environment, built at most once for the same content."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self, cast
+
+import pyarrow as pa
+from filelock import FileLock
+
+from recbandit_envs.building.engine import Engine
+from recbandit_envs.building.recipe import MAX_ARMS, MAX_FEATURES, Recipe, Source
+from recbandit_envs.core.digests import digest, python_sources
+from recbandit_envs.core.errors import InputError, unknown
+from recbandit_envs.core.home import home
+from recbandit_envs.core.location import Location
+from recbandit_envs.datasets import FORMATS, downloads, recognise, synthetic
+from recbandit_envs.datasets.user_files import passed_over
+from recbandit_envs.files.folder import File, Folder
+from recbandit_envs.files.tables import as_arrow
+from recbandit_envs.world.environment import ENVIRONMENT_FOLDER, Environment
+from recbandit_envs.world.facts import Facts
+from recbandit_envs.world.reference import reference_levels
+
+log = logging.getLogger("recbandit")
+NAMES = ("sample", *downloads.DATASETS)
+
+
+@dataclass(frozen=True)
+class EnvironmentSpec:
+    """A source with checked options. Nothing has been downloaded or read yet."""
+
+    source: Source | str
+    """Files or a table, or else one of NAMES."""
+    format: str
+    recipe: Recipe | None
+    """None for an environment that is already built."""
+
+    @classmethod
+    def of(
+        cls, source: Any, options: Mapping[str, Any], where: str = "", base: Location | None = None
+    ) -> Self:
+        settings = {k: str(v) if isinstance(v, Path) else as_arrow(v) for k, v in options.items()}
+        try:
+            return cls._checked(_locate(as_arrow(source), base), settings)
+        except InputError as error:
+            raise InputError(f"{where}: {error}" if where else error) from None
+
+    @classmethod
+    def _checked(cls, source: Source | str, settings: dict[str, Any]) -> Self:
+        if isinstance(source, Location) and ENVIRONMENT_FOLDER.is_at(source):
+            if settings:
+                raise InputError(f"{source} is already built, so {min(settings)} is fixed")
+            return cls(source, "", None)
+        if (name := settings.pop("format", None)) is None:
+            name = "imdb" if isinstance(source, str) and source == "imdb" else recognise(source)
+        if str(name) not in FORMATS:
+            raise InputError(unknown("format", name, FORMATS))
+        recipe = FORMATS[name].parse(settings, f"format {name}")
+        if not isinstance(source, str):
+            read = [table for tables in recipe.inputs(source).values() for table in tables]
+            named = isinstance(source, Location) and Folder(source).named
+            if named and not any(isinstance(file, File) and file == named for file in read):
+                raise InputError(f"format {name} does not read {named}; give its folder")
+        return cls(source, name, recipe)
+
+    def build(self, engine: Engine | None = None) -> Environment:
+        """Load the environment if it is built or cached. Otherwise fetch, build and cache it."""
+        if self.recipe is None:
+            return Environment.load(self.source)
+        name = (
+            self.source if isinstance(self.source, str) else getattr(self.source, "name", "table")
+        )
+        inputs = self.recipe.inputs(_fetch(self.source))
+        settings = self.recipe.model_dump()
+        key = digest(
+            self.format,
+            {key: settings[key] for key in self.recipe.model_fields_set & settings.keys()},
+            {role: [_content(table) for table in tables] for role, tables in inputs.items()},
+            *python_sources(Path(__file__).parent),
+        )
+        folder = home() / "environments" / key
+        with _lock(folder):
+            try:
+                built = Environment.load(folder)
+            except InputError:
+                log.info("Building %s (%s)", name, settings["task"])
+                engine = replace(engine or Engine(), choice=self.recipe.engine)
+                built = _finish(self.recipe.build(inputs, engine), self.format, settings)
+                built.save(folder)
+        files = [table for table in inputs.get("items", []) if isinstance(table, File)]
+        is_synthetic = any(synthetic.is_beside(file) for file in files)
+        unread = [f"{file.name} is not read." for file in passed_over(self.source, inputs)[:5]]
+        notes = built.facts["notes"] + unread
+        facts = built.facts | {"synthetic": is_synthetic, "notes": notes}
+        return replace(built, name=name, facts=facts)
+
+
+def get_environment(
+    source: Any, options: Mapping[str, Any], engine: Engine | None = None
+) -> Environment:
+    """`source` is a folder, a file, a DataFrame, a built environment or one of NAMES."""
+    if isinstance(source, Environment):
+        if options:
+            raise InputError(f"{source.name} is already built, so {min(options)} cannot be set")
+        return source
+    return EnvironmentSpec.of(source, options).build(engine)
+
+
+def _finish(built: Environment, format: str, settings: dict[str, Any]) -> Environment:
+    """Check the limits on size, and add the facts that every format has."""
+    arms, features = len(built.arm_ids), len(built.feature_names)
+    if not 2 <= arms <= MAX_ARMS:
+        raise InputError(f"the data gives {arms:,} arms; 2 to {MAX_ARMS:,} are needed")
+    if features > MAX_FEATURES:
+        raise InputError(f"the data has {features:,} features; the limit is {MAX_FEATURES:,}")
+    levels = cast(Facts, reference_levels(built))
+    absent: Facts = {"dropped": {}, "fidelity": None, "notes": []}
+    origin: Facts = {"format": format, "options": settings}
+    return replace(built, facts=levels | absent | built.facts | origin)
+
+
+def _locate(source: Any, base: Location | None) -> Source | str:
+    if isinstance(source, pa.Table):
+        return source
+    location = Location.of(source, base)
+    if location.exists():
+        return location
+    if str(source) in NAMES:
+        return str(source)
+    hint = "" if "/" in str(source) else f" ({unknown('dataset', source, NAMES)})"
+    raise InputError(f"{location} does not exist{hint}")
+
+
+def _fetch(source: Source | str) -> Source:
+    if not isinstance(source, str):
+        return source
+    folder = home() / "datasets" / source
+    with _lock(folder):
+        if source == "sample":
+            return synthetic.sample(folder)
+        return downloads.download(source, folder)
+
+
+def _lock(folder: Location) -> FileLock:
+    """Lets one process at a time fill `folder`."""
+    if not folder.is_local:
+        raise InputError(f"RECBANDIT_HOME must be a folder, not {home()}; use --out for results")
+    return FileLock(f"{folder.parent}/.{folder.name}.lock")
+
+
+def _content(table: File | pa.Table) -> list[str]:
+    if isinstance(table, File):
+        return [table.name, table.digest()]
+    batches = (digest(batch.serialize().to_pybytes()) for batch in table.to_batches(2**18))
+    return [table.schema.to_string(show_schema_metadata=False), *batches]

@@ -1,0 +1,86 @@
+"""The users who arrive. The simulator and Gymnasium both draw their visits here."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.request import UNKNOWN_USER
+from recbandit_envs.world.environment import BLOCK_CELLS, Environment
+from recbandit_envs.world.invented_users import invent_users
+from recbandit_envs.world.visits import Visits
+
+
+class Traffic:
+    """An endless stream of visits. What a seed gives does not depend on how it is cut up."""
+
+    def __init__(self, environment: Environment, rng: np.random.Generator, slate: int = 1) -> None:
+        self.environment, self.slate = environment, slate
+        self._user_rng, self._noise_rng = rng.spawn(2)
+        self._steps_drawn = 0
+        cells_per_step = slate * max(1, len(environment.feature_names))
+        if environment.closed_to_user or not environment.has_grade_table:
+            cells_per_step += len(environment.arm_ids)
+        self.block_size = min(2**13, max(1, BLOCK_CELLS // cells_per_step))
+
+    def blocks(self, steps: int) -> Iterator[Visits]:
+        """The visits of a whole run, whose steps are shared evenly among the periods."""
+        starts = period_starts(steps, len(self.environment.periods))
+        for period, (first, stop) in enumerate(pairwise(starts)):
+            for start in range(first, stop, self.block_size):
+                yield self.draw(min(self.block_size, stop - start), period)
+
+    def draw(self, count: int, period: int = 0) -> Visits:
+        """The next `count` visits."""
+        env = self.environment
+        users, contexts = self.arrivals(count)
+        if env.has_grade_table:
+            grades, grade_index = env.grade_table(period), np.maximum(users, 0)
+        else:
+            grades, grade_index = env.reward.grades(period, users, contexts), np.arange(count)
+
+        masks = env.open_to(users, period)
+        sizes = np.minimum(masks.sum(axis=1), self.slate)
+        if not sizes.all():
+            raise InputError(f"a user has no open arm in period {env.periods[period]}")
+        if len(masks) == 1:
+            mask_index, offsets = np.zeros(count, np.int64), np.arange(count + 1) * sizes[0]
+        else:
+            mask_index, offsets = np.arange(count), np.append(0, sizes.cumsum())
+
+        first_step, self._steps_drawn = self._steps_drawn, self._steps_drawn + count
+        return Visits(
+            period=period,
+            first_step=first_step,
+            users=users,
+            contexts=contexts,
+            offsets=offsets,
+            masks=masks,
+            mask_index=mask_index,
+            grades=grades,
+            grade_index=grade_index,
+            quantiles=self._noise_rng.random(offsets[-1]),
+            cumulative=env.reward.cumulative,
+            levels=env.reward.levels,
+            means=env.reward.means,
+        )
+
+    def arrivals(self, count: int) -> tuple[Ints, Floats]:
+        """The next `count` users, and their contexts."""
+        env, rng = self.environment, self._user_rng
+        if env.simulated_ratings:
+            assert env.catalogue and env.feedback
+            contexts = invent_users(env.catalogue, env.feedback, env.simulated_ratings, count, rng)
+        elif env.is_contextual:
+            users = (rng.random(count) * len(env.user_ids)).astype(np.int64)
+            return users, env.contexts.take(users, axis=0)
+        else:
+            contexts = np.empty((count, 0))
+        return np.full(count, UNKNOWN_USER), contexts
+
+
+def period_starts(steps: int, periods: int) -> list[int]:
+    """The first step of each period, and then `steps`. None is lost to rounding."""
+    return [steps * period // periods for period in range(periods + 1)]

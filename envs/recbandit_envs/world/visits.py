@@ -1,0 +1,129 @@
+"""The rules of a visit: which arms are open, what an arm pays, and what a choice costs in regret.
+
+The simulator's loop and Gymnasium both play by these.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recbandit_envs.core.arrays import Floats, Ints, Mask
+from recbandit_envs.core.compiled import inlined, kernel
+from recbandit_envs.core.log import Log
+from recbandit_envs.core.top import find_top, insert_top
+from recbandit_envs.world.rewards import Grades
+
+
+class Visits(NamedTuple):
+    """Consecutive steps of one period, with the truth about each. No policy is handed this.
+
+    Each arm that a step shows is a *row*, as in a Log. Step `t` has the rows from `offsets[t]`
+    to `offsets[t + 1]`: as many as the slate has places, or as there are arms open if fewer.
+    """
+
+    period: int
+    first_step: int
+    """How many steps of the run came before these."""
+    users: Ints
+    """For each step: the user's position, or -1 if the user is unknown."""
+    contexts: Floats
+    """Steps x features."""
+    offsets: Ints
+    masks: Mask
+    """Masks x arms. Step `t` has the open arms `masks[mask_index[t]]`."""
+    mask_index: Ints
+    grades: Grades
+    """Users x arms. Step `t` has the grades `grades[grade_index[t]]`."""
+    grade_index: Ints
+    quantiles: Floats
+    """For each row: the quantile of its arm's rewards that is paid, whichever arm is chosen."""
+    cumulative: Floats
+    """Grades x levels: the chance of each level or a lower one."""
+    levels: Floats
+    means: Floats
+    """Each grade's expected reward."""
+
+
+@kernel
+def level_at(cumulative: Floats, levels: Floats, grade: int, quantile: float) -> float:
+    """The reward at a quantile of a grade's distribution."""
+    level = 0
+    while cumulative[grade, level] <= quantile:
+        level += 1
+    return levels[level]
+
+
+@inlined
+def pay(visits: Visits, step: int, row: int, arm: int) -> float:
+    """The reward for showing `arm`. A closed arm, which only Gymnasium allows, pays the least."""
+    if not visits.masks[visits.mask_index[step]][arm]:
+        return float(visits.levels[0])
+    grade = visits.grades[visits.grade_index[step], arm]
+    return level_at(visits.cumulative, visits.levels, grade, visits.quantiles[row])
+
+
+@kernel
+def pay_each(visits: Visits, steps: Ints, position: int, arms: Ints) -> Floats:
+    """The rewards for showing one arm in each of `steps`, at the same position of their slates."""
+    rewards = np.empty(len(steps))
+    for index, step in enumerate(steps):
+        rewards[index] = pay(visits, step, visits.offsets[step] + position, arms[index])
+    return rewards
+
+
+@kernel
+def regrets(visits: Visits, arms: Ints, first: int, stop: int) -> Floats:
+    """The regret of each step from `first` to `stop`, given the arm of every row.
+
+    It is the mean expected reward of the best slate of open arms, less that of the slate shown.
+    """
+    found, ranked = np.empty(stop - first), np.empty((2, visits.grades.shape[1]), np.int32)
+    _find_regrets(visits, arms, first, ranked[0], ranked[1], found)
+    return found
+
+
+@inlined
+def _find_regrets(
+    visits: Visits, arms: Ints, first: int, best: Grades, shown: Grades, found: Floats
+) -> None:
+    """`best` and `shown` are space for the grades of two slates."""
+    offsets, grades, means, previous = visits.offsets, visits.grades, visits.means, (-1, -1)
+    for step in range(first, first + len(found)):
+        user, mask = visits.grade_index[step], visits.mask_index[step]
+        size = offsets[step + 1] - offsets[step]
+        if (user, mask) != previous:
+            find_top(grades[user], visits.masks[mask], np.int32(0), best, size)
+            previous = (user, mask)
+        # Both slates are sorted and compared in pairs, so that rounding leaves a best slate at 0.
+        for place in range(size):
+            shown[place] = 0
+            insert_top(shown, place + 1, grades[user, arms[offsets[step] + place]])
+        total = 0.0
+        for place in range(size):
+            total += means[best[place]] - means[shown[place]]
+        found[step - first] = total / size
+
+
+def log_of(visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
+    """The log of the steps from `first` to `stop`, given the arm and the reward of every row."""
+    offsets = visits.offsets[first : stop + 1]
+    steps, rows = np.arange(first, stop).repeat(np.diff(offsets)), slice(offsets[0], offsets[-1])
+    return Log(
+        step=visits.first_step + steps,
+        period=np.full(len(steps), visits.period),
+        user=visits.users[steps],
+        context=visits.contexts.take(steps, axis=0),
+        position=np.arange(rows.start, rows.stop) - visits.offsets[steps],
+        arm=arms[rows].copy(),
+        reward=rewards[rows].copy(),
+        propensity=np.full(len(steps), np.nan),
+    )
+
+
+def step_rewards(visits: Visits, rewards: Floats, first: int, stop: int) -> Floats:
+    """The reward of each of those steps, which is the mean over its rows."""
+    offsets = visits.offsets[first : stop + 1]
+    by_row = rewards[offsets[0] : offsets[-1]]
+    if len(by_row) == stop - first:
+        return by_row
+    return np.add.reduceat(by_row, offsets[:-1] - offsets[0]) / np.diff(offsets)

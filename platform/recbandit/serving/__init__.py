@@ -1,0 +1,1 @@
+"""Using a trained policy: loading it, and recommending to known users and new ones."""

@@ -1,0 +1,142 @@
+"""People whom an environment does not know, from their contexts or their rating histories."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recbandit.serving.audience import Audience
+from recbandit_envs.building.dataset import Ratings, Reading
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.location import Location, Where
+from recbandit_envs.files import tables
+from recbandit_envs.files.columns import ITEM_NAMES, RATING_NAMES, USER_NAMES, read_vectors
+from recbandit_envs.files.folder import File
+from recbandit_envs.files.header import Dialect, Wanted, plain
+from recbandit_envs.files.rows import Column, Rows
+from recbandit_envs.world.environment import Environment
+
+log = logging.getLogger("recbandit")
+ROLES = ("user", "item", "rating")
+
+
+def from_contexts(environment: Environment, contexts: Any, text: Mapping[str, Any]) -> Audience:
+    """From an array, or from a table with a column for each feature and perhaps an id."""
+    if isinstance(contexts, np.ndarray | list | tuple):
+        values = np.atleast_2d(np.asarray(contexts, np.float64))
+        if values.shape[1:] != (len(environment.feature_names),) or not np.isfinite(values).all():
+            raise InputError(f"a context is {len(environment.feature_names)} finite numbers")
+        return Audience([str(row + 1) for row in range(len(values))], values)
+
+    table, dialect = _table(contexts), Dialect.parse(text, "recommend")
+    blocks = tables.read([table], _context_columns(environment), dialect)
+    ids, _, values = read_vectors(blocks, ["id"], dialect.decimal, tables.name_of(table))
+    return Audience([user or str(row + 1) for row, (user,) in enumerate(ids)], values)
+
+
+def from_histories(environment: Environment, history: Any, text: Mapping[str, Any]) -> Audience:
+    """From {item: rating}, or from a table of item, rating and perhaps user."""
+    catalogue, feedback = environment.catalogue, environment.feedback
+    if not (catalogue and feedback):
+        raise InputError("this environment was not built from users' ratings, so give contexts")
+    if isinstance(history, Mapping) and not history:
+        return Audience(["new"], np.zeros((1, len(environment.feature_names))))
+    users: dict[str, int] = {}
+    blocks, unknown = [], []
+    for ratings in _ratings(environment, history, text):
+        names, codes = ratings.users.distinct.to_pylist(), ratings.users.codes
+        rows = np.array([users.setdefault(user, len(users)) for user in names])[codes]
+        listed = ratings.items.distinct.to_pylist()
+        items = np.array([catalogue.positions.get(item, -1) for item in listed])[
+            ratings.items.codes
+        ]
+        unknown += [item for item in listed if item not in catalogue.positions]
+        blocks.append([column[items >= 0] for column in (rows, items, ratings.values.values())])
+    if not any(len(items) for _, items, _ in blocks):
+        raise InputError(f"the history has no known item; ids look like '{catalogue.ids[0]}'")
+    if unknown:
+        message = "Left out %d unknown or featureless items, such as %r"
+        log.warning(message, len(set(unknown)), unknown[0])
+
+    rows, items, values = map(np.concatenate, zip(*blocks, strict=True))
+    entries, features = catalogue.entries(items)
+    shape = (len(users), len(catalogue.feature_names))
+    cells = np.ravel_multi_index((rows[entries], features), shape)
+    sums, counts = np.zeros((2, *shape))
+    np.add.at(sums.ravel(), cells, values[entries])
+    np.add.at(counts.ravel(), cells, 1.0)
+    arms = [catalogue.positions[item] for item in environment.arm_ids]
+    arm_of = np.full(len(catalogue.ids), -1)
+    arm_of[arms] = range(len(arms))
+    is_arm = arm_of[items] >= 0
+    rated: dict[int, list[int]] = {}
+    for row, arm in zip(rows[is_arm].tolist(), arm_of[items[is_arm]].tolist(), strict=True):
+        rated.setdefault(row, []).append(arm)
+    return Audience(list(users), feedback.contexts(sums, counts), rated=rated)
+
+
+def kind_of(environment: Environment, header: Sequence[str]) -> str:
+    """Whether a table with these columns holds `contexts`, a `history` or the ids of a `user`."""
+    features = _context_columns(environment).found(header).keys() - {"id"}
+    history = _history_columns(environment)
+    roles = history.found(header).keys()
+    if features and len(features) == len(environment.feature_names):
+        return "contexts"
+    if len(header) == 1 and ("item" not in roles or plain(header[0]) == "id"):
+        return "user"
+    return "contexts" if features and not history.required.keys() <= roles else "history"
+
+
+def _context_columns(environment: Environment) -> Wanted:
+    roles = {f"feature '{name}'": [name] for name in environment.feature_names}
+    return Wanted(roles, {"id": ("id", *USER_NAMES)})
+
+
+def _history_columns(environment: Environment) -> Wanted:
+    """The columns may have their usual names, or those that the environment was built from."""
+    own = environment.facts.get("options", {})
+
+    def spellings(key: str, usual: Sequence[str]) -> list[str]:
+        return [name for name in (own.get(key), *usual) if name]
+
+    required = {"item": spellings("item_column", ITEM_NAMES)}  # Not `id`, which may number rows.
+    optional = {"user": spellings("user_column", USER_NAMES)}
+    is_clicks = own.get("values") == "clicks"
+    (optional if is_clicks else required)["rating"] = spellings("rating_column", RATING_NAMES)
+    return Wanted(required, optional, others=True)
+
+
+def _ratings(environment: Environment, history: Any, text: Mapping[str, Any]) -> Iterator[Ratings]:
+    feedback, dialect = environment.feedback, Dialect.parse(text, "recommend")
+    assert feedback
+    scale = (feedback.low, feedback.high)
+    reading = Reading(scale, feedback.counts, dialect.decimal, prepare=_with_users)
+    for part in tables.split(_table(history), _history_columns(environment), dialect):
+        yield from reading(part)
+
+
+def _with_users(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    for rows in blocks:
+        unread = [name for name in rows.columns if name not in ROLES]
+        if unread and "user" not in rows.columns:
+            message = "No column is named user, so all rows are one person's (unread: %s)"
+            log.warning(message, ", ".join(unread))
+        anyone = {"user": Column(pa.array(["new"]), np.zeros(len(rows), np.int32))}
+        rows.columns = anyone | {role: rows.columns[role] for role in ROLES if role in rows.columns}
+        yield rows
+
+
+def _table(given: Any) -> tables.Table:
+    if isinstance(given, Mapping):
+        return pa.table({"item": list(map(str, given)), "rating": list(map(str, given.values()))})
+    if not isinstance(given, Where):
+        if not isinstance(table := tables.as_arrow(given), pa.Table):
+            raise InputError(
+                f"give a dictionary, a DataFrame or a file, not {type(given).__name__}"
+            )
+        return table
+    if not Location.of(given).is_file():
+        raise InputError(f"{Location.of(given)} is not a file")
+    return File(Location.of(given))

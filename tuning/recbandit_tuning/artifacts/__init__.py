@@ -1,0 +1,1 @@
+"""Saving and loading policies, with the code of those that users write."""

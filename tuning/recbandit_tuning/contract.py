@@ -1,0 +1,108 @@
+"""The contract that every policy keeps, checked on small synthetic environments."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from recbandit_envs.building.calibration import cosine_reward
+from recbandit_envs.building.genres import from_rating_counts
+from recbandit_envs.core.domain import ArmsByUser
+from recbandit_envs.core.log import Log
+from recbandit_envs.core.request import Request
+from recbandit_envs.world.environment import Environment
+from recbandit_tuning.artifacts.snapshots import restored, take_snapshot
+from recbandit_tuning.conditions import Conditions
+from recbandit_tuning.evaluation.evaluator import evaluate
+from recbandit_tuning.evaluation.oracle import SelfPlaying, SimulationOnly
+from recbandit_tuning.evaluation.simulation import Simulation
+from recbandit_tuning.policies.methods import method
+from recbandit_tuning.policies.policy import Policy, same_settings
+
+STEPS = 1200
+CONDITIONS = (
+    Conditions(STEPS),
+    Conditions(STEPS, update_every=70),
+    Conditions(STEPS // 2, slate=3),
+    Conditions(STEPS // 2, update_every=70, slate=3),
+)
+
+
+class ContractError(AssertionError):
+    """A policy broke the contract."""
+
+
+def check_contract(policy: Policy) -> None:
+    for name, environment in environments().items():
+        for conditions in CONDITIONS:
+            if conditions.update_every > 1 and isinstance(policy, SelfPlaying):
+                continue
+            try:
+                _check(policy, Simulation(environment, conditions))
+            except Exception as error:
+                kind = "" if isinstance(error, ContractError) else f"{type(error).__name__}: "
+                place = f"{type(policy).__name__}, with {name} ({conditions})"
+                raise ContractError(f"{place}: {kind}{error}") from error
+
+
+def _check(policy: Policy, simulation: Simulation) -> None:
+    # The simulator itself refuses a choice that is not a slate of different open arms.
+    alone = evaluate(simulation, same_settings(policy), [1])
+    after_another = evaluate(simulation, policy, [0, 1])
+    if not np.array_equal(alone.total_regret[0], after_another.total_regret[1]):
+        raise ContractError(
+            "a seed does not repeat; draw only from self.rng, and set up all state in start()"
+        )
+    if not isinstance(policy, SimulationOnly):
+        _check_inputs_are_left_alone(policy, simulation.environment)
+        _check_saving(policy, simulation.environment)
+
+
+def _check_inputs_are_left_alone(policy: Policy, environment: Environment) -> None:
+    users, contexts = environment.population
+    (is_open,) = environment.open_to(users[:1], period=-1)
+    context, open_arms, reward = contexts[0].copy(), is_open.copy(), policy.problem.high
+    method(policy, "update")(context, method(policy, "select")(context, open_arms), reward)
+    arms = method(policy, "choose")(Request(int(users[0]), context, open_arms), 1)
+    method(policy, "learn")(Log.of(arms, [reward], context[None], user=users[:1]))
+    if (context != contexts[0]).any() or (open_arms != is_open).any():
+        raise ContractError("it changed the context or open_arms that it was given")
+
+
+def _check_saving(policy: Policy, environment: Environment) -> None:
+    contexts = environment.population[1][:5]
+    loaded = restored(policy, take_snapshot(policy))
+    scores = np.asarray(method(policy, "scores")(contexts))
+    if scores.shape != (len(contexts), policy.problem.arms) or np.isnan(scores).any():
+        raise ContractError("scores() must give a number for each context and arm")
+    if not np.array_equal(scores, method(loaded, "scores")(contexts)):
+        raise ContractError("it scores differently once it is saved and loaded")
+
+
+def environments() -> dict[str, Environment]:
+    """Synthetic environments of six arms, by what they have."""
+    rng, found = np.random.default_rng(0), {}
+    arms, periods, users = list("abcdef"), list("1234"), 40
+    for name, levels in (("ratings", np.arange(1.0, 11)), ("clicks", np.arange(2.0))):
+        counts = rng.integers(1, 20, (len(periods), len(arms), len(levels))).astype(float)
+        counts[[0, 1, 1, 3], [0, 0, 5, 2]] = 0
+        drifting = from_rating_counts(counts, levels, arms, periods, {})
+        found[f"{name}, periods and closed arms"] = drifting
+
+    contexts, arm_features = 30 * rng.normal(size=(users, 4)), rng.random((len(arms), 4))
+    contexts[1] = 0
+    # Users have up to three arms closed, which leaves some with too few for a whole slate.
+    closed = [rng.permutation(len(arms))[: user % 4] for user in range(users)]
+    everything = replace(
+        drifting,
+        feature_names=list("wxyz"),
+        user_ids=[str(user) for user in range(users)],
+        contexts=contexts,
+        arm_features=arm_features,
+        reward=cosine_reward("movielens", contexts, arm_features, {}),
+        closed_to_user=ArmsByUser(np.cumsum([0, *map(len, closed)]), np.concatenate(closed)),
+    )
+    found["contexts"] = replace(
+        everything, periods=["all"], open_arms=np.ones((1, len(arms)), bool), closed_to_user=None
+    )
+    found["contexts, periods and each user's closed arms"] = everything
+    return found

@@ -1,0 +1,64 @@
+"""What a sweep and `run` need of a way to judge policies."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Protocol
+
+from threadpoolctl import ThreadpoolController
+
+from recbandit_envs.core.log import Log
+from recbandit_envs.core.problem import Problem
+from recbandit_tuning.evaluation.measures import Objective
+from recbandit_tuning.evaluation.outcomes import Outcomes, Totals
+from recbandit_tuning.policies.policy import Policy
+
+Watch = Callable[[Log, Totals], None]
+"""Follows a run. It is given each stretch of the log, and the totals at its end."""
+
+
+class Evaluator(Protocol):
+    objective: Objective
+    """What policies are ranked on."""
+    problem: Problem
+    """What they may know."""
+
+    def check(self, policy: Policy) -> None:
+        """Raise InputError if `policy` cannot be evaluated."""
+
+    def seconds_per_seed(self, policy: Policy) -> float:
+        """A rough cost, by which a sweep divides its work among workers."""
+
+    def warm_up(self, policy: Policy) -> None:
+        """Import or compile what a run needs, so that the first seed is timed like the rest."""
+
+    def __call__(self, policy: Policy, seed: int, watch: Watch | None = None) -> Outcomes:
+        """Run one seed from the start. `policy` is left with what it learnt."""
+
+
+def each_seed(
+    evaluator: Evaluator,
+    policy: Policy,
+    seeds: Sequence[int],
+    watches: Mapping[int, Watch] = {},
+    threads: int = 1,
+) -> Iterator[Outcomes]:
+    """Run one seed after another. `watches` follow some of them, by seed."""
+    evaluator.check(policy)
+    evaluator.warm_up(policy)
+    with _thread_pools(len(sys.modules)).limit(limits=threads):
+        for seed in seeds:
+            yield evaluator(policy, seed, watches.get(seed))
+
+
+def evaluate(
+    evaluator: Evaluator, policy: Policy, seeds: Sequence[int], watches: Mapping[int, Watch] = {}
+) -> Outcomes:
+    """The outcomes of all of `seeds`. `policy` ends as the last one left it."""
+    return Outcomes.join(list(each_seed(evaluator, policy, seeds, watches)), seeds)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> ThreadpoolController:
+    """Finding the thread pools takes longer than a short run, and only an import can add one."""
+    return ThreadpoolController()

@@ -1,0 +1,126 @@
+"""What runs leave behind, by seed. Its size does not grow with the number of steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from recbandit_envs.core.arrays import Array, Floats, Ints
+from recbandit_envs.core.log import Log
+
+POINTS = 100
+
+
+def checkpoints(steps: int) -> Ints:
+    """The steps at which curves have a point."""
+    points = np.unique(steps * np.arange(1, POINTS + 1) // POINTS)
+    return points[points > 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Every array has a row for each seed."""
+
+    seeds: Ints
+    steps: Ints
+    """Seeds x checkpoints."""
+    total_reward: Floats
+    """Seeds x checkpoints: the sum of the steps' rewards so far."""
+    total_regret: Floats
+    """Seeds x checkpoints: the sum of the steps' regrets so far."""
+    seconds: Floats
+    logs: dict[str, Floats]
+    """What the policy logged, each as seeds x periods."""
+
+    @property
+    def regret(self) -> Floats:
+        return self.total_regret[:, -1]
+
+    @property
+    def mean_reward(self) -> Floats:
+        return self.total_reward[:, -1] / self.steps[0, -1]
+
+    @property
+    def final_reward(self) -> Floats:
+        """The mean over the last tenth of the steps."""
+        steps = self.steps[0]
+        last = steps > steps[-1] * 9 // 10
+        weights = np.diff(steps, prepend=0)[last]
+        return self.reward_curve[:, last] @ weights / weights.sum()
+
+    @property
+    def reward_curve(self) -> Floats:
+        """The mean reward between each checkpoint and the one before."""
+        return np.diff(self.total_reward, prepend=0) / np.diff(self.steps, prepend=0)
+
+    def to_arrays(self) -> dict[str, Array]:
+        own = {part.name: getattr(self, part.name) for part in fields(self)[:-1]}
+        return own | {f"log.{name}": values for name, values in self.logs.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> Self:
+        logs = {name[4:]: values for name, values in arrays.items() if name.startswith("log.")}
+        return cls(**{part.name: arrays[part.name] for part in fields(cls)[:-1]}, logs=logs)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self], seeds: Sequence[int]) -> Self:
+        """The rows for `seeds`, in that order."""
+        tables = [part.to_arrays() for part in parts]
+        names = set.intersection(*map(set, tables))
+        joined = {name: np.concatenate([table[name] for table in tables]) for name in sorted(names)}
+        row_of = {seed: row for row, seed in enumerate(joined["seeds"].tolist())}
+        rows = [row_of[seed] for seed in seeds]
+        return cls.from_arrays({name: values[rows] for name, values in joined.items()})
+
+
+class Played(NamedTuple):
+    """Consecutive steps of a run."""
+
+    rewards: Floats
+    """By step, as are the regrets."""
+    regrets: Floats
+    log: Log | None
+
+
+class Totals(NamedTuple):
+    """A run's sums so far."""
+
+    steps: int
+    reward: float
+    regret: float
+
+
+class Ledger:
+    """Adds up one seed's run, and notes the totals at each checkpoint."""
+
+    def __init__(self, steps: int) -> None:
+        self.totals = Totals(0, 0.0, 0.0)
+        self._checkpoints = checkpoints(steps)
+        self._noted = np.zeros((2, len(self._checkpoints)))
+        """The total rewards, then the total regrets."""
+
+    def add(self, played: Played) -> None:
+        start, *before = self.totals
+        # Added strictly in order, so that the totals do not depend on the size of a block.
+        running = np.array([played.rewards, played.regrets])
+        running[:, 0] += before
+        running.cumsum(axis=1, out=running)
+        stop = start + len(played.rewards)
+        passed = slice(*self._checkpoints.searchsorted((start, stop), "right"))
+        self._noted[:, passed] = running[:, self._checkpoints[passed] - start - 1]
+        self.totals = Totals(stop, *running[:, -1].tolist())
+
+    def outcomes(self, seed: int, seconds: float, period_logs: list[dict[str, float]]) -> Outcomes:
+        total_reward, total_regret = self._noted[:, None]
+        return Outcomes(
+            seeds=np.array([seed]),
+            steps=self._checkpoints[None],
+            total_reward=total_reward,
+            total_regret=total_regret,
+            seconds=np.array([seconds]),
+            logs={
+                name: np.array([[log.get(name, np.nan) for log in period_logs]], float)
+                for name in {name for log in period_logs for name in log}
+            },
+        )

@@ -1,0 +1,170 @@
+"""A player fits one kind of policy to the simulator's loop."""
+
+from abc import ABC, abstractmethod
+from functools import cache
+from typing import Any
+
+from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.core.compiled import inlined
+from recbandit_envs.core.log import Log
+from recbandit_envs.core.request import Request
+from recbandit_envs.world.visits import Visits, log_of
+from recbandit_tuning.evaluation.loop import Loop, compile_loop, make_loop
+from recbandit_tuning.evaluation.oracle import Oracle
+from recbandit_tuning.policies.batch import BatchPolicy
+from recbandit_tuning.policies.best_arms import Scoreboard, best_arms
+from recbandit_tuning.policies.choices import checked_arm, checked_slate, select_slate
+from recbandit_tuning.policies.compiled import Algorithm, CompiledPolicy
+from recbandit_tuning.policies.methods import method, overrides
+from recbandit_tuning.policies.policy import Policy
+from recbandit_tuning.policies.sampling import sample_slate
+
+
+class Player(ABC):
+    batch_size = 1
+    """Steps between updates, where feedback is not delayed."""
+    learns_in_loop = True
+    """Whether the loop can hand it one row at a time, which is far quicker than making a Log."""
+
+    @abstractmethod
+    def play(
+        self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int, cycle: int
+    ) -> None:
+        """Run the loop, which says what the arguments are."""
+
+    def log(self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
+        """What its policy should learn from, for steps that it has played."""
+        return log_of(visits, arms, rewards, first, stop)
+
+
+def player_for(policy: Policy) -> Player:
+    """`policy` must have begun its run."""
+    if isinstance(policy, CompiledPolicy):
+        return CompiledPlayer(policy)
+    if isinstance(policy, BatchPolicy):
+        return BatchPlayer(policy)
+    return OraclePlayer(policy) if isinstance(policy, Oracle) else PythonPlayer(policy)
+
+
+class PythonPlayer(Player):
+    """A user's policy, whose every choice is checked."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.select = policy, method(policy, "select")
+        self.update = method(policy, "update")
+        self.writes_choose = overrides(policy, "choose")
+        self.learns_in_loop = not overrides(policy, "learn")
+        self.loop = make_loop(PythonPlayer.choose, PythonPlayer.learn)
+        self._converted: tuple[Visits, Visits] | None = None
+
+    def play(self, visits: Visits, arms: Ints, rewards: Floats, *steps: int) -> None:
+        if not (self._converted and self._converted[0] is visits):
+            self._converted = visits, _for_python(visits)
+        outputs: list[Any] = [arms.data, rewards.data]
+        self.loop(self, self._converted[1], *outputs, *steps)
+
+    def choose(self, request: Request, step: int, slate: Ints) -> None:
+        if self.writes_choose:
+            arms = checked_slate(self.policy, request, len(slate))
+        elif len(slate) > 1:
+            arms = select_slate(self.policy, self.select, request, len(slate))
+        else:
+            _, context, open_arms = request
+            slate[0] = checked_arm(self.policy, self.select(context, open_arms.copy()), open_arms)
+            return
+        for position, arm in enumerate(arms):
+            slate[position] = arm
+
+    def learn(self, user: int, context: Floats, arm: int, reward: float) -> None:
+        self.update(context, arm, reward)
+
+
+def _for_python(visits: Visits) -> Visits:
+    """The same visits in lists and memoryviews, which Python indexes faster than arrays."""
+    numbers = ("users", "offsets", "mask_index", "grade_index", "quantiles")
+    columns: dict[str, Any] = {name: getattr(visits, name).tolist() for name in numbers}
+    columns |= {"contexts": list(visits.contexts), "masks": list(visits.masks)}
+    columns["grades"] = visits.grades.data
+    return visits._replace(**columns)
+
+
+class CompiledPlayer(Player):
+    def __init__(self, policy: CompiledPolicy) -> None:
+        self.loop, self.box = _loop_for(policy.algorithm), policy.boxed()
+
+    def play(self, visits: Visits, arms: Ints, rewards: Floats, *steps: int) -> None:
+        self.loop(self.box, visits, arms, rewards, *steps)
+
+
+@cache
+def _loop_for(algorithm: Algorithm) -> Loop:
+    score, learn_one = algorithm
+
+    @inlined
+    def choose(player: Any, request: Request, step: int, slate: Ints) -> None:
+        state, rng, board = player
+        score(state, request, len(slate), rng, board.scores)
+        best_arms(board, request.open_arms, rng, slate)
+
+    @inlined
+    def learn(player: Any, user: int, context: Floats, arm: int, reward: float) -> None:
+        state, rng, _ = player
+        learn_one(state, user, context, arm, reward, rng)
+
+    return compile_loop(choose, learn, algorithm)
+
+
+class BatchPlayer(Player):
+    """An agent, which weighs the arms for all of the steps before the loop makes its choices."""
+
+    learns_in_loop = False
+
+    def __init__(self, policy: BatchPolicy) -> None:
+        self.policy, self.batch_size = policy, policy.batch_size
+
+    def play(
+        self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int, cycle: int
+    ) -> None:
+        contexts, masks = visits.contexts[first:stop], visits.masks[visits.mask_index[first:stop]]
+        preferences = self.policy.preferences(contexts, masks, self.policy.problem.slate)
+        _batch_loop(((preferences, first),), visits, arms, rewards, first, stop, cycle)
+
+    def log(self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
+        """With the open arms, which a policy gradient needs."""
+        log = super().log(visits, arms, rewards, first, stop)
+        log.open_arms = visits.masks[visits.mask_index[log.step - visits.first_step]]
+        return log
+
+
+class OraclePlayer(Player):
+    """The one player that is handed the grades."""
+
+    def __init__(self, policy: Oracle) -> None:
+        self.rng, self.board = policy.rng, Scoreboard.empty(policy.problem.arms)
+
+    def play(self, visits: Visits, arms: Ints, rewards: Floats, *steps: int) -> None:
+        _oracle_loop(((visits, self.rng, self.board),), visits, arms, rewards, *steps)
+
+
+@inlined
+def _sample(player: Any, request: Request, step: int, slate: Ints) -> None:
+    preferences, first = player
+    sample_slate(preferences, step - first, request.open_arms, slate)
+
+
+@inlined
+def _best_grades(player: Any, request: Request, step: int, slate: Ints) -> None:
+    visits, rng, board = player
+    grades = visits.grades[visits.grade_index[step]]
+    for arm in range(len(grades)):
+        board.scores[arm] = grades[arm]
+    best_arms(board, request.open_arms, rng, slate)
+
+
+@inlined
+def _ignore(player: Any, user: int, context: Floats, arm: int, reward: float) -> None:
+    pass
+
+
+_batch_loop = compile_loop(_sample, _ignore, [_sample])
+_oracle_loop = compile_loop(_best_grades, _ignore, [_best_grades])

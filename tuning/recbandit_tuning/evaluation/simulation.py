@@ -1,0 +1,111 @@
+"""The evaluator whose feedback comes from an environment's reward, so that regret is exact."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.problem import Problem
+from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.traffic import Traffic
+from recbandit_envs.world.visits import Visits, log_of, regrets, step_rewards
+from recbandit_tuning.conditions import Conditions
+from recbandit_tuning.evaluation.evaluator import Evaluator, Watch
+from recbandit_tuning.evaluation.feedback import FeedbackQueue
+from recbandit_tuning.evaluation.measures import REGRET
+from recbandit_tuning.evaluation.oracle import SelfPlaying
+from recbandit_tuning.evaluation.outcomes import Ledger, Outcomes, Played
+from recbandit_tuning.evaluation.players import player_for
+from recbandit_tuning.policies.built_in import BuiltInPolicy, traits
+from recbandit_tuning.policies.policy import Policy, begin
+
+POLICY_STREAM = 2
+"""Users and noise are a seed's first two streams, so no policy can disturb them."""
+MAX_HELD_REWARDS = 10**7
+
+
+class Simulation(Evaluator):
+    objective = REGRET
+
+    def __init__(self, environment: Environment, conditions: Conditions) -> None:
+        periods, arms = len(environment.periods), len(environment.arm_ids)
+        if conditions.steps < periods:
+            raise InputError(f"steps must be at least {periods}, one for each period")
+        if conditions.slate > arms:
+            raise InputError(f"a slate of {conditions.slate} is more than the {arms} arms")
+        if min(conditions.steps, conditions.update_every) * conditions.slate > MAX_HELD_REWARDS:
+            raise InputError(f"update_every x slate is over the limit of {MAX_HELD_REWARDS:,}")
+        self.environment, self.conditions = environment, conditions
+        self.problem = Problem.of(environment, conditions.steps, conditions.slate)
+
+    def check(self, policy: Policy) -> None:
+        if self.conditions.update_every > 1 and isinstance(policy, SelfPlaying):
+            raise InputError("this policy gathers its own feedback, so update_every must be 1")
+        traits(policy).check(self.problem)
+
+    def seconds_per_seed(self, policy: Policy) -> float:
+        problem = self.problem
+        grading = 0 if self.environment.has_grade_table else 1e-8 * problem.arms
+        per_step = problem.slate * traits(policy).seconds_per_step(problem) + grading
+        return problem.steps * per_step + 1e-4 * problem.periods
+
+    def warm_up(self, policy: Policy) -> None:
+        if isinstance(policy, BuiltInPolicy) and not isinstance(policy, SelfPlaying):
+            begin(policy, self.problem, 0).warm_up()
+            list(self._play(policy, [self._traffic(0).draw(1)], FeedbackQueue(policy), False))
+
+    def __call__(self, policy: Policy, seed: int, watch: Watch | None = None) -> Outcomes:
+        began = time.perf_counter()
+        stream = np.random.SeedSequence(seed, spawn_key=(POLICY_STREAM,))
+        begin(policy, self.problem, np.random.Generator(np.random.SFC64(stream)))
+        feedback, ledger = FeedbackQueue(policy), Ledger(self.problem.steps)
+        if isinstance(policy, SelfPlaying):
+            run = policy.play(self.environment, seed)
+        else:
+            blocks = self._traffic(seed).blocks(self.problem.steps)
+            run = self._play(policy, blocks, feedback, keep_log=watch is not None)
+        for played in run:
+            ledger.add(played)
+            if watch and played.log:
+                watch(played.log, ledger.totals)
+        return ledger.outcomes(seed, time.perf_counter() - began, feedback.period_logs)
+
+    def _traffic(self, seed: int) -> Traffic:
+        """The same for every policy."""
+        return Traffic(self.environment, np.random.default_rng(seed), self.problem.slate)
+
+    def _play(
+        self, policy: Policy, blocks: Iterable[Visits], feedback: FeedbackQueue, keep_log: bool
+    ) -> Iterator[Played]:
+        """Send each block through the loop. The policy learns once in every `cycle` steps."""
+        player, update_every = player_for(policy), self.conditions.update_every
+        cycle = update_every if update_every > 1 else player.batch_size
+        for visits in blocks:
+            steps, rows = len(visits.users), visits.offsets[-1]
+            block = (visits, np.empty(rows, np.int64), np.empty(rows))
+            first = 0
+            while first < steps:
+                into_cycle = (visits.first_step + first) % cycle
+                if not into_cycle:
+                    feedback.deliver(visits.period)
+                if player.learns_in_loop and not into_cycle and steps - first >= cycle:
+                    stop = steps - (steps - first) % cycle
+                    player.play(*block, first, stop, cycle)
+                else:  # One cycle, or the part of it that lies in this block.
+                    stop = min(steps, first + cycle - into_cycle)
+                    player.play(*block, first, stop, 0)
+                    feedback.hold(player.log(*block, first, stop))
+                first = stop
+            _, arms, rewards = block
+            yield Played(
+                rewards=step_rewards(visits, rewards, 0, steps),
+                regrets=regrets(visits, arms, 0, steps),
+                log=log_of(*block, 0, steps) if keep_log else None,
+            )
+        feedback.finish(visits.period)
+
+
+def evaluator_for(environment: Environment, conditions: Conditions) -> Evaluator:
+    """The evaluator for the evidence that an environment holds."""
+    return Simulation(environment, conditions)

@@ -1,0 +1,33 @@
+"""What built-in policies tell the framework, beyond what a user's policy has to."""
+
+from typing import ClassVar
+
+from recbandit_envs.core.problem import Problem
+from recbandit_tuning.policies.policy import Policy
+
+
+class Traits:
+    """These defaults hold for a user's policy."""
+
+    period_parameters: ClassVar[tuple[str, ...]] = ()
+    """Parameters that change nothing where there is a single period."""
+
+    def check(self, problem: Problem) -> None:
+        """Raise InputError if this policy cannot run on `problem`."""
+
+    def seconds_per_step(self, problem: Problem) -> float:
+        """A rough cost of showing one arm, by which a sweep divides its work among workers."""
+        return 2e-5
+
+    def helper_cpus(self) -> int | None:
+        """How many more CPUs it takes from Ray, or None if it does not use Ray itself."""
+        return None
+
+
+class BuiltInPolicy(Traits, Policy):
+    def warm_up(self) -> None:
+        """Import or compile what learning needs, so that the first seed is timed like the rest."""
+
+
+def traits(policy: Policy) -> Traits:
+    return policy if isinstance(policy, BuiltInPolicy) else Traits()

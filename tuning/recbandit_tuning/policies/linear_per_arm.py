@@ -1,0 +1,128 @@
+"""The `per-arm` linear model: each arm regresses its reward on [1, standardised context]."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.compiled import inlined
+from recbandit_envs.core.problem import Problem
+from recbandit_envs.core.request import Request
+from recbandit_envs.core.top import find_top, insert_top
+from recbandit_tuning.policies.best_arms import Rng
+from recbandit_tuning.policies.compiled import Algorithm
+from recbandit_tuning.policies.linear_inputs import Encoder, encode
+from recbandit_tuning.policies.noise import Noise, add_error, noise_variance, prior_noise
+from recbandit_tuning.policies.regression import (
+    INTERCEPT_RIDGE,
+    deviation,
+    intercept_deviation,
+    prior,
+    regress,
+)
+
+MARGIN = 1 + 1e-9
+"""Keeps a bound a bound, whatever the rounding."""
+
+
+class Posterior(NamedTuple):
+    weights: Floats
+    """Inputs x arms."""
+    roots: Floats
+    """A row for each arm, as `regression` describes."""
+    noise: Noise
+
+
+class Scratch(NamedTuple):
+    """Each array has an entry for every arm, but for `gain`, which has one for every input."""
+
+    means: Floats
+    shocks: Floats
+    bounds: Floats
+    top: Floats
+    gain: Floats
+
+
+class State(NamedTuple):
+    posterior: Posterior
+    intercept_bounds: Floats
+    """For each arm, no less than the deviation of its intercept. The prior's is always valid."""
+    encoder: Encoder
+    scratch: Scratch
+    ridge: float
+    exploration: float
+    sample: bool
+    """Whether to draw from the posterior, or to take its upper bound."""
+
+
+def initial_state(problem: Problem, ridge: float, exploration: float, sample: bool) -> State:
+    means, shocks, bounds, top = np.zeros((4, problem.arms))
+    return State(
+        Posterior(*prior(problem, ridge, models=problem.arms), prior_noise(problem)),
+        np.full(problem.arms, INTERCEPT_RIDGE**-0.5 * MARGIN),
+        Encoder.of(problem.by_direction, problem.centre, problem.spread),
+        Scratch(means, shocks, bounds, top, gain=np.zeros(problem.features + 1)),
+        ridge,
+        exploration,
+        sample,
+    )
+
+
+def predict(state: State, problem: Problem, contexts: Floats) -> Floats:
+    """Contexts x arms: the posterior's mean rewards."""
+    weights = state.posterior.weights
+    return weights[0] + problem.standardise(contexts) @ weights[1:]
+
+
+@inlined
+def score(state: State, request: Request, k: int, rng: Rng, scores: Floats) -> None:
+    """An arm's score is its mean plus a shock times its deviation.
+
+    A deviation costs features^2, so each arm first gets a cheap upper bound. Only those whose
+    bounds could put them in the slate are scored exactly.
+    """
+    (weights, roots, noise), (means, shocks, bounds, top, _) = state.posterior, state.scratch
+    encode(state.encoder, request.context)
+    x, arms, open_arms = state.encoder.x, len(scores), request.open_arms
+    width = state.exploration * np.sqrt(noise_variance(noise))
+    for arm in range(arms):
+        # Arms are independent, so a draw of the prediction is as good as one of the weights.
+        shocks[arm] = width * (rng.standard_normal() if state.sample else 1.0)
+        means[arm] = weights[0, arm]
+    squares = 0.0
+    for j in range(1, len(x)):
+        value = x[j]
+        squares += value * value
+        for arm in range(arms):
+            means[arm] += weights[j, arm] * value
+
+    # The slopes are no more uncertain than their prior, and a sum no more than its two parts.
+    slopes = np.sqrt(squares / state.ridge) * MARGIN
+    for arm in range(arms):
+        bound = means[arm] + max(shocks[arm], 0.0) * (state.intercept_bounds[arm] + slopes)
+        scores[arm] = bounds[arm] = bound
+
+    # The arms with the k highest bounds go first, since they are likely to rule out the most.
+    find_top(bounds, open_arms, -np.inf, top, k)
+    cutoff = top[k - 1]
+    for place in range(k):
+        top[place] = -np.inf
+    for arm in range(arms):
+        if bounds[arm] >= cutoff and open_arms[arm]:
+            scores[arm] = means[arm] + shocks[arm] * deviation(roots, arm, x)
+            insert_top(top, k, scores[arm])
+    for arm in range(arms):
+        if top[k - 1] <= bounds[arm] < cutoff and open_arms[arm]:
+            scores[arm] = means[arm] + shocks[arm] * deviation(roots, arm, x)
+            insert_top(top, k, scores[arm])
+
+
+@inlined
+def learn(state: State, user: int, context: Floats, arm: int, reward: float, rng: Rng) -> None:
+    encode(state.encoder, context)
+    (weights, roots, noise), x = state.posterior, state.encoder.x
+    add_error(noise, regress(weights, roots, arm, x, reward, 1.0, state.scratch.gain))
+    state.intercept_bounds[arm] = intercept_deviation(roots, arm, len(x)) * MARGIN
+
+
+ALGORITHM = Algorithm(score, learn)

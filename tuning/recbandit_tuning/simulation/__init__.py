@@ -1,1 +1,0 @@
-"""The simulator, which owns the truth: it draws users and rewards, and computes exact regret."""

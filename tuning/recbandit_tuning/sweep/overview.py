@@ -1,0 +1,33 @@
+"""What a sweep records of an environment, so that its report can be rebuilt without the data."""
+
+from collections.abc import Iterable
+from typing import cast
+
+from recbandit_envs.core.digests import digest
+from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.reference import best_slate_means, reference_levels
+from recbandit_tuning.sweep.store import Overview
+
+
+def overview_of(environment: Environment, slates: Iterable[int]) -> Overview:
+    names = {"arm_titles": environment.arm_titles, "period_names": environment.periods}
+    catalogue = environment.catalogue and environment.catalogue.ids
+    ids = (environment.user_ids, environment.arm_ids, environment.feature_names, catalogue)
+    by_slate = {
+        str(slate): {**reference_levels(environment, slate), **_by_period(environment, slate)}
+        for slate in slates
+        if slate > 1
+    }
+    more = {"names_digest": digest(names, ids), "by_slate": by_slate}
+    return cast(Overview, {**environment.describe(), **names, **more, **_by_period(environment, 1)})
+
+
+def _by_period(environment: Environment, slate: int) -> dict[str, object]:
+    if environment.is_contextual:
+        return {}
+    expected = environment.expected_rewards(list(range(len(environment.periods))))
+    levels = {
+        "oracle": best_slate_means(expected, environment.open_arms, slate).tolist(),
+        "random": expected.mean(axis=1, where=environment.open_arms).tolist(),
+    }
+    return {"best_by_period": expected.argmax(axis=1).tolist(), "levels_by_period": levels}

@@ -1,0 +1,56 @@
+"""The policies that a sweep saves in its folder, and which of them are its winners."""
+
+import logging
+
+from recbandit_envs.core.digests import digest
+from recbandit_envs.core.location import Location
+from recbandit_envs.core.records import read_record
+from recbandit_tuning.artifacts.policy_folder import POLICY_FOLDER, write_policy
+from recbandit_tuning.registry import make_policy
+from recbandit_tuning.sweep.plan import Plan
+from recbandit_tuning.sweep.ranking import Ranking
+from recbandit_tuning.sweep.results import Results
+from recbandit_tuning.sweep.trial import Trial, slug
+
+log = logging.getLogger("recbandit")
+
+
+def save_policies(results: Results, plan: Plan) -> None:
+    """Save each policy's best configuration, as its first fresh seed left it."""
+    code = {entry.policy: entry.code for entry in plan.spec.entries}
+    for trial in (finalist.trial for ranking in results.rankings for finalist in ranking.finalists):
+        folder = _policy_folder(results, trial)
+        # A folder is written once, since its owner may have trained the policy further.
+        if POLICY_FOLDER.is_at(folder) and read_record(folder / POLICY_FOLDER.manifest):
+            continue
+        if (snapshot := results.store.snapshot(trial.key)) is not None:
+            policy = make_policy(trial.policy, trial.parameters)
+            environment = plan.environments[trial.environment]
+            problem = plan.evaluators[trial.setting].problem
+            write_policy(folder, environment, policy, problem, snapshot, code[trial.policy])
+        elif code[trial.policy]:
+            log.warning("%s could not be saved; recbandit.check_policy says why", trial.label)
+    winners: dict[str, str | None] = {str(trial.setting): None for trial in results.record.trials}
+    for ranking in results.rankings:
+        if saved := winner_folder(results, ranking):
+            winners[str(ranking.setting)] = saved.name
+    results.record.winners = winners
+
+
+def policy_folders(results: Results) -> list[Location]:
+    """The finalists that were saved, each setting's from best to worst."""
+    folders = (_policy_folder(results, f.trial) for r in results.rankings for f in r.finalists)
+    return list(filter(POLICY_FOLDER.is_at, folders))
+
+
+def winner_folder(results: Results, ranking: Ranking) -> Location | None:
+    """None if the winner failed or could not be saved. A runner-up never stands in for it."""
+    folder = ranking.winner and _policy_folder(results, ranking.winner.trial)
+    return folder if folder and POLICY_FOLDER.is_at(folder) else None
+
+
+def _policy_folder(results: Results, trial: Trial) -> Location:
+    # Titles do not change results, so they are not in the key. But recommendations show them.
+    mark = digest(trial.key, results.record.environments[trial.environment]["names_digest"])
+    name = f"{trial.setting.slug}-{slug(trial.policy.rpartition(':')[2].lower())}-{mark[:8]}"
+    return results.store.folder / "policies" / name
