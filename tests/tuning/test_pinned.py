@@ -1,7 +1,6 @@
-"""A seed gives the regret and the reward that it gave in release 0.1.0.
+"""Fixed seeds give the regrets and rewards in `pinned.json`.
 
-`pinned.json` holds that release's figures for two seeds. A change that moves them changes every
-published result, so it needs a line in the changelog.
+A change that moves them changes published results, so it needs a line in the changelog.
 """
 
 import json

@@ -55,13 +55,23 @@ class PythonPlayer(Player):
         self.writes_choose = overrides(policy, "choose")
         self.learns_in_loop = not overrides(policy, "learn")
         self.loop = make_loop(PythonPlayer.choose, PythonPlayer.learn)
-        self._converted: tuple[Visits, Visits] | None = None
+        self._block: Visits | None = None
 
     def play(self, visits: Visits, arms: Ints, rewards: Floats, *steps: int) -> None:
-        if not (self._converted and self._converted[0] is visits):
-            self._converted = visits, _for_python(visits)
+        if visits is not self._block:  # A block can take a call for each of its steps.
+            self._block, self._visits = visits, _for_python(visits)
+            if not self.learns_in_loop:
+                self._log = log_of(visits, arms, rewards, 0, len(visits.users))
         outputs: list[Any] = [arms.data, rewards.data]
-        self.loop(self, self._converted[1], *outputs, *steps)
+        self.loop(self, self._visits, *outputs, *steps)
+
+    def log(self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
+        if self.learns_in_loop:
+            return super().log(visits, arms, rewards, first, stop)
+        rows = slice(self._visits.offsets[first], self._visits.offsets[stop])
+        log = self._log[rows]
+        log.arm, log.reward = arms[rows].copy(), rewards[rows].copy()
+        return log
 
     def choose(self, request: Request, step: int, slate: Ints) -> None:
         if self.writes_choose:

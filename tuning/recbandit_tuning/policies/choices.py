@@ -25,10 +25,11 @@ def checked_arm(policy: Any, arm: Any, open_arms: Mask) -> int:
 
 def checked_slate(policy: Any, request: Request, k: int) -> list[int]:
     """The `k` arms that the policy chooses, or a ValueError unless they are open and different."""
-    chosen = method(policy, "choose")(request._replace(open_arms=request.open_arms.copy()), k)
-    if np.ndim(chosen) == 1:
-        slate = [checked_arm(policy, arm, request.open_arms) for arm in np.asarray(chosen).tolist()]
-        if len(slate) == len(set(slate)) == k:
+    user, context, open_arms = request
+    chosen = np.asarray(method(policy, "choose")(Request(user, context, open_arms.copy()), k))
+    if chosen.shape == (k,):
+        slate = [checked_arm(policy, arm, open_arms) for arm in chosen.tolist()]
+        if len(set(slate)) == k:
             return slate
     raise ValueError(f"{type(policy).__name__} chose {chosen}, which is not {k} different arms")
 
