@@ -1,4 +1,8 @@
-"""Putting rewards on a rating scale: the paper's formulas, and fits to the data."""
+"""Putting rewards on a rating scale, by a published formula or by a fit to the data.
+
+The formulas are from "Simulated Contextual Bandits for Personalization Tasks from Recommendation
+Datasets". A *level* is a rating that can be paid, and a *grade* is a distribution over the levels.
+"""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -12,8 +16,9 @@ Formula = Literal["movielens", "imdb", "imdb-text", "calibrated"]
 MAX_LEVELS = 32
 FITTED_GRADES = 2001
 
-# Each formula is a staircase in the cosine c, so it is written as its levels and its steps.
-_STAIRCASES = {
+# Each formula is a step function of the cosine c, so it is stored as (levels, thresholds): the
+# reward rises by one level at each threshold.
+_STEP_FUNCTIONS = {
     # clip(ceil(2 + 10 c) / 2, 0.5, 5)
     "movielens": (np.arange(1, 11) / 2, np.arange(-1, 8) / 10),
     # clip(round(9 sqrt((1 + c) / 2)), 1, 10)
@@ -26,20 +31,29 @@ _STAIRCASES = {
 def cosine_reward(
     formula: Formula, contexts: Floats, arm_features: Floats, histogram: Mapping[float, int]
 ) -> CosineReward:
-    """A calibrated reward pays each level as often, over all users and arms, as the data has it."""
+    """A reward that rises with the cosine of a user's context and an arm's features.
+
+    `contexts` is users x features and `arm_features` is arms x features. The `calibrated` formula
+    puts its thresholds at quantiles of the cosines, so that over all users and arms each level is
+    paid as often as it occurs in `histogram`, the data's count of each rating.
+    """
     directions = unit(arm_features)
     if formula == "calibrated":
         levels, shares = rating_levels(histogram)
+        # About two million cosines are enough for the quantiles.
         stride = 1 + len(contexts) * len(directions) // 2_000_000
         cosines = unit(contexts[::stride]) @ directions.T
         thresholds = np.quantile(cosines, np.cumsum(shares)[:-1].clip(0, 1)).round(12)
     else:
-        levels, thresholds = _STAIRCASES[formula]
+        levels, thresholds = _STEP_FUNCTIONS[formula]
     return CosineReward(levels, np.eye(len(levels)), thresholds, directions)
 
 
 def rating_levels(histogram: Mapping[float, int]) -> tuple[Floats, Floats]:
-    """The distinct ratings and their shares. Too many are rounded to an even grid."""
+    """The distinct ratings, ascending, and the share of the data that each has.
+
+    If there are more than MAX_LEVELS, they are rounded to that many evenly spaced levels.
+    """
     levels = np.array(sorted(histogram))
     counts = np.array([histogram[level] for level in levels], np.float64)
     if len(levels) > MAX_LEVELS:
@@ -50,15 +64,19 @@ def rating_levels(histogram: Mapping[float, int]) -> tuple[Floats, Floats]:
 
 
 def noisy_ratings(levels: Floats, noise: float) -> Floats:
-    """Grades x levels: bell curves of width `noise`, with means spread evenly over the scale."""
+    """The probability of each level in each grade of a fitted reward, as grades x levels.
+
+    Each row is a Gaussian with standard deviation `noise`, restricted to `levels`. The rows' means
+    are evenly spaced from the lowest level to the highest.
+    """
     scaled = (levels - levels[0]) / (levels[-1] - levels[0])
-    width = max(noise / (levels[-1] - levels[0]), 1e-3)
+    deviation = max(noise / (levels[-1] - levels[0]), 1e-3)
     means = np.linspace(0, 1, FITTED_GRADES)
-    # The scale's ends cut a bell curve off and so move its mean. Bisect for the centre.
+    # Truncating a Gaussian moves its mean, so bisect for the centre that gives each wanted mean.
     low, high = np.full(len(means), -1e3), np.full(len(means), 1e3)
     for _ in range(60):
         centre = (low + high) / 2
-        exponents = (centre[:, None] - scaled / 2) * scaled / width**2
+        exponents = (centre[:, None] - scaled / 2) * scaled / deviation**2
         chances = np.exp(exponents - exponents.max(axis=1, keepdims=True))
         chances /= chances.sum(axis=1, keepdims=True)
         too_low = chances @ scaled < means

@@ -1,4 +1,4 @@
-"""What a reader of ratings hands over. Everything after this is shared by all formats."""
+"""The form into which every ratings format is read. The rest of a build is the same for all."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ MAX_RATING = 1e6
 
 
 class Ratings(NamedTuple):
-    """A block of events, as columns of equal length."""
+    """A block of ratings, as columns of equal length. `months` is None if no dates were read."""
 
     users: Column
     items: Column
@@ -25,11 +25,12 @@ class Ratings(NamedTuple):
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read the columns `user`, `item`, `rating` and `time` as Ratings."""
+    """Parses a part's columns `user`, `item`, `rating` and `time` into blocks of Ratings."""
 
     scale: tuple[float, float] | None = None
     """The format's rating scale. Without one, the data's own range is taken."""
     counts: bool = False
+    """Whether the `rating` column holds counts, such as plays, to be converted to ratings."""
     decimal: str | None = None
     time_format: str | None = None
     prepare: Callable[[Iterable[Rows]], Iterable[Rows]] | None = None
@@ -43,6 +44,7 @@ class Reading:
                 yield Ratings(rows.ids("user"), rows.ids("item"), self.values(rows), months)
 
     def values(self, rows: Rows) -> Column:
+        """The block's ratings as numbers. Raises an InputError if one is off the scale."""
         if "rating" not in rows.columns:  # Each row is a click.
             return Column(np.ones(1), np.zeros(len(rows), np.int32))
         values, codes = rows.numbers("rating", self.decimal)
@@ -57,6 +59,8 @@ class Reading:
 
 @dataclass(frozen=True)
 class Dataset:
+    """A dataset's items, in memory, and its ratings, as parts that have not been read yet."""
+
     items: list[tuple[str, str, Sequence[str]]]
     """Every listed item's id, title and feature names."""
     parts: Sequence[Part]
@@ -69,8 +73,11 @@ class Dataset:
         return Catalogue.of(self.items)
 
 
-def to_levels(values: Floats) -> Floats:
-    """Ratings to four significant digits, which bounds how many distinct ones there can be."""
+def round_ratings(values: Floats) -> Floats:
+    """Round ratings to four significant digits, or to whole numbers from 1,000 up.
+
+    This bounds the number of distinct ratings, and so the size of a histogram.
+    """
     magnitude = np.floor(np.log10(np.maximum(np.abs(values), 1e-6)))
     factor = 10.0 ** np.maximum(3 - magnitude, 0)
     return np.rint(values * factor) / factor

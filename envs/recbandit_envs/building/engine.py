@@ -14,23 +14,26 @@ from typing import Any, Literal, Protocol, Self, TypeVar
 from recbandit_envs.core.errors import InputError
 
 MAX_THREADS = 4
-"""Each thread keeps totals of its own, so more would cost memory for little gain."""
+"""Each thread keeps a separate copy of the totals, so more would cost memory for little gain."""
 
 
 class Summary(Protocol):
+    """The result of aggregating some parts, which can be merged with that of other parts."""
+
     def merge(self, other: Self) -> Self: ...
 
 
 S = TypeVar("S", bound=Summary)
-Choice = Literal["auto", "local", "ray"]
+EngineChoice = Literal["auto", "local", "ray"]
 
 
 @dataclass(frozen=True)
 class Engine:
-    choice: Choice = "local"
+    choice: EngineChoice = "local"
     ray_above: float = float("inf")
     """With `auto`, the bytes of input from which Ray Data is used."""
     connect: Callable[[], AbstractContextManager[Any]] = nullcontext
+    """Returns a context in which Ray is connected."""
 
     def aggregate(self, summarise: Callable[[Sequence[Any]], S], parts: Sequence[Any]) -> S:
         """Summarise groups of parts in parallel, and merge the summaries."""
@@ -65,7 +68,8 @@ def _on_ray(summarise: Callable[[Sequence[Any]], S], parts: Sequence[Any]) -> It
     tasks = [{"group": index} for index in range(len(groups))]
     dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
     dataset.context.enable_progress_bars = False
-    # Reserving would allow only one task for the first second, and there is only one operator.
+    # Ray Data's reservation of resources by operator lets only one task run for the first second.
+    # There is only one operator here, so nothing needs reserving.
     dataset.context.op_resource_reservation_enabled = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     for row in dataset.map(run).iter_rows():
@@ -74,8 +78,9 @@ def _on_ray(summarise: Callable[[Sequence[Any]], S], parts: Sequence[Any]) -> It
         yield summary
 
 
-def _groups(parts: Sequence[Any], most: int) -> list[Sequence[Any]]:
-    count = max(1, min(most, len(parts)))
+def _groups(parts: Sequence[Any], max_groups: int) -> list[Sequence[Any]]:
+    """Split `parts` into consecutive groups of nearly equal length."""
+    count = max(1, min(max_groups, len(parts)))
     cuts = [len(parts) * group // count for group in range(count + 1)]
     return [parts[start:stop] for start, stop in pairwise(cuts)]
 

@@ -15,7 +15,11 @@ Predictor = Callable[[Events, Events], Floats]
 
 
 def measure_fidelity(events: Events, item_count: int, predict: Predictor) -> Fidelity | None:
-    """Errors on a held-out tenth, beside two baselines. None if there is too little to split."""
+    """The RMSE of `predict` on a held-out tenth of the ratings, beside those of two baselines.
+
+    The baselines are the mean rating, and the mean plus user and item biases. Returns None if there
+    are too few ratings to split.
+    """
     held_out = events.held_out()
     if not 2 <= np.count_nonzero(held_out) < len(held_out):
         return None
@@ -26,12 +30,12 @@ def measure_fidelity(events: Events, item_count: int, predict: Predictor) -> Fid
         return float(np.sqrt(np.mean((predictions - truth) ** 2)))
 
     predictions = predict(train, test)
-    biased = fit_biases(train, item_count).predict(test)
+    bias_predictions = fit_biases(train, item_count).predict(test)
     varies = np.ptp(predictions) > 0 and np.ptp(truth) > 0
     return {
         "rmse": rmse(predictions),
         "mean_rmse": rmse(train.values.mean(dtype=np.float64)),
-        "bias_rmse": rmse(biased.clip(train.values.min(), train.values.max())),
+        "bias_rmse": rmse(bias_predictions.clip(train.values.min(), train.values.max())),
         "correlation": float(np.corrcoef(predictions, truth)[0, 1]) if varies else None,
         "ratings": len(truth),
     }

@@ -1,4 +1,8 @@
-"""The second paper's environment: each feature is an arm, whose ratings change by period."""
+"""The genre environment: each feature is an arm, whose ratings change from period to period.
+
+It follows "Inheriting Thompson Sampling for Movie Recommendation" (Shi, 2024). Pulling an arm draws
+one of that genre's real ratings in the current period.
+"""
 
 from typing import Any
 
@@ -15,23 +19,27 @@ from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.facts import Facts, Fidelity
 from recbandit_envs.world.rewards import PeriodReward
 
-MAX_CELLS = 10**8
+MAX_COUNT_CELLS = 10**8
 """The most periods x arms x distinct ratings."""
 
 
 def genre_environment(
     tally: Tally, catalogue: Catalogue, feedback: Feedback, monthly: bool
 ) -> Environment:
+    """Build the environment from a tally by (period, rating). Unrated genres are left out."""
     if len(+tally.histogram) == 1:
         raise InputError("every rating is the same, so no genre is better than another")
-    keys = np.array(list(tally.totals.rows))
-    periods, period_rows = np.unique(keys[:, 0].astype(int), return_inverse=True)
-    levels = np.unique([feedback.low, *keys[:, 1], feedback.high])
-    rated = np.flatnonzero(tally.totals.counts.any(axis=0))
-    if len(periods) * len(rated) * len(levels) > MAX_CELLS:
-        raise InputError(f"periods x genres x distinct ratings is over the limit of {MAX_CELLS:,}")
+    key_periods, key_ratings = np.array(list(tally.totals.row_of)).T
+    key_counts = tally.totals.view.counts
+    periods, period_index = np.unique(key_periods.astype(int), return_inverse=True)
+    levels = np.unique([feedback.low, *key_ratings, feedback.high])
+    rated = np.flatnonzero(key_counts.any(axis=0))
+    if len(periods) * len(rated) * len(levels) > MAX_COUNT_CELLS:
+        raise InputError(
+            f"periods x genres x distinct ratings is over the limit of {MAX_COUNT_CELLS:,}"
+        )
     counts = np.zeros((len(periods), len(rated), len(levels)))
-    counts[period_rows, :, np.searchsorted(levels, keys[:, 1])] = tally.totals.counts[:, rated]
+    counts[period_index, :, np.searchsorted(levels, key_ratings)] = key_counts[:, rated]
 
     names = [catalogue.feature_names[feature] for feature in rated]
     labels = [f"{key // 12}-{key % 12 + 1:02}" if monthly else str(key) for key in periods]
@@ -47,11 +55,15 @@ def genre_environment(
 def from_rating_counts(
     counts: Floats, levels: Floats, arms: list[str], periods: list[str], facts: Facts
 ) -> Environment:
-    """From periods x arms x levels. An arm without ratings is closed, and pays the lowest level."""
+    """A genre environment from the number of ratings, as periods x arms x levels.
+
+    In a period where an arm has no ratings, it is closed and pays the lowest level.
+    """
     totals = counts.sum(axis=2, keepdims=True)
     chances = np.where(totals > 0, counts / np.maximum(totals, 1), levels == levels[0])
     chances = chances.reshape(-1, len(levels))
     open_arms = totals[:, :, 0] > 0
+    # Each (period, arm) is a grade, and grades must ascend by mean. Closed arms go first in a tie.
     order = np.lexsort([open_arms.ravel(), chances @ levels])
     table = np.argsort(order).astype(np.int32).reshape(open_arms.shape)
     return Environment(
@@ -70,20 +82,21 @@ def from_rating_counts(
 
 
 def _fidelity(events: Events, catalogue: Catalogue) -> Fidelity | None:
-    """A rating is predicted by the mean, over the film's genres, of what they pay in its period."""
+    """Predict a held-out rating by the average of its item's genres' mean ratings in its period."""
     periods = np.unique(events.periods)
-    width = len(catalogue.feature_names)
+    feature_count = len(catalogue.feature_names)
 
-    def cells(part: Events) -> tuple[Any, Any]:
-        rows, features = catalogue.entries(part.items)
-        return rows, np.searchsorted(periods, part.periods)[rows] * width + features
+    def cells(split: Events) -> tuple[Any, Any]:
+        """For each genre of each event: the event, and its flat index in periods x features."""
+        event, feature = catalogue.entries(split.items)
+        return event, np.searchsorted(periods, split.periods)[event] * feature_count + feature
 
     def predict(train: Events, test: Events) -> Floats:
-        rows, cell = cells(train)
-        counts = np.bincount(cell, minlength=len(periods) * width)
-        sums = np.bincount(cell, train.values[rows], len(counts))
+        event, cell = cells(train)
+        counts = np.bincount(cell, minlength=len(periods) * feature_count)
+        sums = np.bincount(cell, train.values[event], len(counts))
         means = np.where(counts > 0, sums / np.maximum(counts, 1), train.values.mean(dtype=float))
-        rows, cell = cells(test)
-        return np.bincount(rows, means[cell]) / np.bincount(rows)
+        event, cell = cells(test)
+        return np.bincount(event, means[cell]) / np.bincount(event)
 
     return measure_fidelity(events, len(catalogue.ids), predict)

@@ -1,4 +1,4 @@
-"""A recipe is a format's options, and how it makes an environment from a source."""
+"""Recipes. Each holds a data format's options, and builds an environment from a source."""
 
 import re
 from abc import abstractmethod
@@ -12,23 +12,23 @@ from pydantic import Field, model_validator
 from recbandit_envs.building.calibration import Formula
 from recbandit_envs.building.contextual import contextual_environment
 from recbandit_envs.building.dataset import Dataset
-from recbandit_envs.building.engine import Choice, Engine
+from recbandit_envs.building.engine import Engine, EngineChoice
 from recbandit_envs.building.genres import genre_environment
 from recbandit_envs.building.sample import FIDELITY_RATINGS
-from recbandit_envs.building.tally import Periods, Plan, Tally
+from recbandit_envs.building.tally import Aggregator, Periods, Tally
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.location import Location
 from recbandit_envs.core.options import Options
-from recbandit_envs.files.cells import NO_MONTH, folded
+from recbandit_envs.files.cells import NO_MONTH, normalise_text
 from recbandit_envs.files.folder import Folder
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.facts import Facts
 
 MAX_ARMS = 100_000
 MAX_FEATURES = 5_000
-Users = Annotated[int, Field(ge=1, le=10_000_000)]
-Arms = Annotated[int, Field(ge=2, le=MAX_ARMS)]
+UserCount = Annotated[int, Field(ge=1, le=10_000_000)]
+ArmCount = Annotated[int, Field(ge=2, le=MAX_ARMS)]
 Source: TypeAlias = Location | pa.Table
 Inputs = dict[str, list[Any]]
 """Files or Arrow tables, by role."""
@@ -38,7 +38,7 @@ class Recipe(Options):
     signature: ClassVar[tuple[str, ...]] = ()
     """Patterns of file names, any of which shows that a folder is in this format."""
 
-    engine: Choice = Field("auto", exclude=True)
+    engine: EngineChoice = Field("auto", exclude=True)
 
     @abstractmethod
     def inputs(self, source: Source) -> Inputs:
@@ -49,11 +49,11 @@ class Recipe(Options):
 
 
 class RatingsRecipe(Recipe):
-    """For data in which users rate, play or click items. A format only has to `read` it."""
+    """The base for formats of ratings, plays or clicks. A subclass defines `inputs` and `read`."""
 
     task: Literal["contextual", "genres"] = "contextual"
-    users: Users = 10_000
-    arms: Arms = 100
+    users: UserCount = 10_000
+    arms: ArmCount = 100
     feedback: Literal["signed", "unit"] = "signed"
     reward: Literal["cosine", "fitted"] = "fitted"
     formula: Formula = "calibrated"
@@ -62,7 +62,7 @@ class RatingsRecipe(Recipe):
     last_period: str | None = None
 
     @model_validator(mode="after")
-    def _refuse_what_would_be_ignored(self) -> Self:
+    def _reject_unused_options(self) -> Self:
         needs = {
             "task: contextual": {"users", "arms", "feedback", "reward", "formula"},
             "task: genres": {"periods", "first_period", "last_period"},
@@ -75,7 +75,8 @@ class RatingsRecipe(Recipe):
         return self
 
     @abstractmethod
-    def read(self, inputs: Inputs) -> Dataset: ...
+    def read(self, inputs: Inputs) -> Dataset:
+        """Read the items, and split the ratings into parts to be read later."""
 
     @property
     def needs_dates(self) -> bool:
@@ -83,7 +84,7 @@ class RatingsRecipe(Recipe):
 
     @property
     def is_click_log(self) -> bool:
-        """Whether the data may list clicks alone, in which case all of it is needed."""
+        """Whether the data may list only clicks. Inferring non-clicks then needs every row."""
         return False
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
@@ -92,10 +93,11 @@ class RatingsRecipe(Recipe):
         if not 1 <= len(catalogue.feature_names) <= MAX_FEATURES:
             found = len(catalogue.feature_names)
             raise InputError(f"the items have {found:,} features; 1 to {MAX_FEATURES:,} are needed")
-        whole = self.task == "contextual" and (self.reward == "fitted" or self.is_click_log)
+        keep_all = self.task == "contextual" and (self.reward == "fitted" or self.is_click_log)
         periods = self._periods(data, catalogue) if self.task == "genres" else None
-        plan = Plan.of(data, catalogue, np.inf if whole else FIDELITY_RATINGS, periods)
-        tally = engine.aggregate(plan.tally, data.parts)
+        sample_size = np.inf if keep_all else FIDELITY_RATINGS
+        aggregator = Aggregator.of(data, catalogue, sample_size, periods)
+        tally = engine.aggregate(aggregator.tally, data.parts)
         self.check(tally, data)
         feedback = self._feedback(tally, data)
         notes = list(data.notes)
@@ -106,14 +108,14 @@ class RatingsRecipe(Recipe):
         else:
             choices = (self.users, self.arms, self.reward, self.formula)
             built = contextual_environment(tally, catalogue, feedback, *choices)
-            notes += shortfall(built, users=self.users, arms=self.arms)
-            if twins := len(built.user_ids) - len(set(map(folded, built.user_ids))):
-                notes.append(f"{twins:,} user ids differ from another only as typed; all are kept.")
+            notes += shortfall_notes(built, users=self.users, arms=self.arms)
+            if alike := len(built.user_ids) - len(set(map(normalise_text, built.user_ids))):
+                notes.append(f"{alike:,} user ids differ from another only as typed; all are kept.")
         counted: Facts = {"ratings": tally.histogram.total(), "dropped": dict(+tally.dropped)}
         return replace(built, facts=built.facts | counted | {"notes": notes})
 
     def check(self, tally: Tally, data: Dataset) -> None:
-        """Refuse data of which too little is left."""
+        """Raise an InputError if too few ratings remain after the unusable ones are dropped."""
         if not tally.histogram.total():
             causes = ", ".join(f"{count:,} {cause}" for cause, count in (+tally.dropped).items())
             raise InputError(f"no ratings are left: {causes or 'the data has no rows'}")
@@ -132,8 +134,8 @@ class RatingsRecipe(Recipe):
 
     def _periods(self, data: Dataset, catalogue: Catalogue) -> Periods:
         months = 1 if self.periods == "rating-month" else 12
-        first = _period("first_period", self.first_period or "0000", months, 1)
-        last = _period("last_period", self.last_period or "9999", months, 12)
+        first = _parse_period("first_period", self.first_period or "0000", months, 1)
+        last = _parse_period("last_period", self.last_period or "9999", months, 12)
         if first > last:
             raise InputError("first_period is after last_period")
         if self.needs_dates:
@@ -144,8 +146,8 @@ class RatingsRecipe(Recipe):
         return Periods(first, last, months, years)
 
 
-def shortfall(environment: Environment, **asked: int) -> list[str]:
-    """Notes on where the data had less than was asked for."""
+def shortfall_notes(environment: Environment, **asked: int) -> list[str]:
+    """A note for each count, such as `users` or `arms`, that is lower than was asked for."""
     return [
         f"The data has only {environment.counts[name]:,} {name}, of the {count:,} allowed."
         for name, count in asked.items()
@@ -159,7 +161,11 @@ def folder_of(source: Source) -> Folder:
     return Folder(source)
 
 
-def _period(key: str, text: str, months: int, default_month: int) -> int:
+def _parse_period(key: str, text: str, months: int, default_month: int) -> int:
+    """The period number of `2000` or `2000-06`, where a period is `months` (1 or 12) months long.
+
+    A year alone stands for its `default_month`. `key` names the option in an error.
+    """
     match = re.fullmatch(r"(\d{4})(?:-(0?[1-9]|1[0-2]))?", text)
     if not match or (match[2] and months == 12):
         example = "2000" if months == 12 else "2000 or 2000-06"

@@ -1,4 +1,4 @@
-"""The ratings that are kept whole, to fit a reward or to test one."""
+"""A sample of individual ratings, kept to fit a reward or to measure its fidelity."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -10,6 +10,7 @@ import xxhash
 from recbandit_envs.core.arrays import Array, Ints, Mask
 
 FIDELITY_RATINGS = 2**20
+"""The most ratings to keep when they are needed only to measure fidelity."""
 
 
 def hash_ids(ids: list[str]) -> Array:
@@ -17,21 +18,30 @@ def hash_ids(ids: list[str]) -> Array:
 
 
 class Events(NamedTuple):
-    """Ratings in a fixed order. `users` index `hashes`, and `items` index the catalogue."""
+    """Ratings, sorted by user, item, period and value, so that the input's order has no effect.
+
+    Every array but `user_hashes` has an entry for each rating.
+    """
 
     users: Ints
+    """Positions in `user_hashes`."""
     items: Ints
+    """Positions in the catalogue."""
     periods: Ints
     values: Array
-    hashes: Array
+    user_hashes: Array
+    """The hash of each user's id, ascending."""
 
     def take(self, chosen: Mask) -> "Events":
-        users, items, periods, values, hashes = self
-        return Events(users[chosen], items[chosen], periods[chosen], values[chosen], hashes)
+        users, items, periods, values, user_hashes = self
+        return Events(users[chosen], items[chosen], periods[chosen], values[chosen], user_hashes)
 
     def held_out(self) -> Mask:
-        """A tenth of the ratings. A repeated rating goes with the first, so that none leaks."""
-        mixed: Array = self.hashes[self.users] ^ self.items.astype(np.uint64)
+        """A mask of about a tenth of the ratings, chosen by a hash of the user and the item.
+
+        A user's repeated ratings of an item fall on the same side, so none leaks into training.
+        """
+        mixed: Array = self.user_hashes[self.users] ^ self.items.astype(np.uint64)
         for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
             mixed *= np.uint64(multiplier)
             mixed ^= mixed >> np.uint64(31)
@@ -39,55 +49,67 @@ class Events(NamedTuple):
 
 
 @dataclass
-class Sample:
-    """All ratings of the users whose hash is under a ceiling, which halves until they fit.
+class UserSample:
+    """Every rating by the users whose id's hash is at most `max_hash`.
 
-    The final ceiling depends only on the data, not on its order or on how it was split.
+    `max_hash` is halved until no more than `capacity` ratings remain. Its final value depends only
+    on the data, not on its order or on how it was split.
     """
 
     capacity: float
-    ceiling: int = 2**64 - 1
-    blocks: list[list[Array]] = field(default_factory=list)
-    """Each holds users' hashes, items, periods and values."""
+    max_hash: int = 2**64 - 1
+    blocks: list[dict[str, Array]] = field(default_factory=list)
+    """Each has the columns `user_hash`, `item`, `period` and `value`, with a row for each rating.
+    """
 
     def add(self, hashes: Array, users: Ints, items: Ints, periods: Ints, values: Array) -> None:
-        rows = np.flatnonzero((hashes <= self.ceiling)[users])
-        kept = [items[rows], periods[rows].astype(np.int32), values[rows].astype(np.float32)]
-        self.blocks.append([hashes[users[rows]], *kept])
-        self._shrink(self.ceiling)
+        """Add the ratings of sampled users. `users` holds each rating's position in `hashes`."""
+        kept = np.flatnonzero((hashes <= self.max_hash)[users])
+        block = {
+            "user_hash": hashes[users[kept]],
+            "item": items[kept],
+            "period": periods[kept].astype(np.int32),
+            "value": values[kept].astype(np.float32),
+        }
+        self.blocks.append(block)
+        self._shrink(self.max_hash)
 
     def merge(self, other: Self) -> None:
         self.blocks += other.blocks
-        ceiling = min(self.ceiling, other.ceiling)
-        self.ceiling = max(self.ceiling, other.ceiling)
-        self._shrink(ceiling)
+        max_hash = min(self.max_hash, other.max_hash)
+        # Starting from the higher limit makes `_shrink` filter the blocks by the lower one.
+        self.max_hash = max(self.max_hash, other.max_hash)
+        self._shrink(max_hash)
 
-    def _shrink(self, ceiling: int) -> None:
+    def _shrink(self, max_hash: int) -> None:
+        """Lower the limit to `max_hash`, and then halve it until the sample fits."""
         while True:
-            if ceiling < self.ceiling:
-                self.ceiling = ceiling
-                masks = [block[0] <= ceiling for block in self.blocks]
+            if max_hash < self.max_hash:
+                self.max_hash = max_hash
+                masks = [block["user_hash"] <= max_hash for block in self.blocks]
                 pairs = zip(self.blocks, masks, strict=True)
-                self.blocks = [[column[mask] for column in block] for block, mask in pairs]
-            if sum(len(block[0]) for block in self.blocks) <= self.capacity:
+                self.blocks = [
+                    {name: column[mask] for name, column in block.items()} for block, mask in pairs
+                ]
+            if sum(len(block["user_hash"]) for block in self.blocks) <= self.capacity:
                 return
-            ceiling //= 2
+            max_hash //= 2
 
     def events(self) -> Events:
-        """Empty the sample into sorted Events."""
-        coded = []
-        for _ in range(4):
-            column = pa.array(np.concatenate([block.pop(0) for block in self.blocks]))
+        """The sample as Events. It can be called only once: it frees each column as it goes."""
+        distinct, codes = {}, []
+        for name in ("user_hash", "item", "period", "value"):
+            column = pa.array(np.concatenate([block.pop(name) for block in self.blocks]))
             encoded = column.dictionary_encode()
-            distinct, ranks = np.unique(encoded.dictionary.to_numpy(), return_inverse=True)
-            coded.append((distinct, ranks.astype(np.int32)[encoded.indices.to_numpy()]))
+            distinct[name], ranks = np.unique(encoded.dictionary.to_numpy(), return_inverse=True)
+            codes.append(ranks.astype(np.int32)[encoded.indices.to_numpy()])
         # Sorting one combined integer is many times faster than sorting by four columns.
-        shape = [max(1, len(distinct)) for distinct, _ in coded]
-        keys = np.ravel_multi_index([codes for _, codes in coded], shape)
+        sizes = {name: max(1, len(values)) for name, values in distinct.items()}
+        keys = np.ravel_multi_index(codes, list(sizes.values()))
         keys.sort()
         columns = []
-        for (distinct, _), size in zip(coded[:0:-1], shape[:0:-1], strict=True):
-            columns.append(distinct[keys % size])
-            keys //= size
+        for name in ("value", "period", "item"):
+            columns.append(distinct[name][keys % sizes[name]])
+            keys //= sizes[name]
         values, periods, items = columns
-        return Events(keys.astype(np.int32), items, periods, values, coded[0][0])
+        return Events(keys.astype(np.int32), items, periods, values, distinct["user_hash"])

@@ -7,14 +7,14 @@ not depend on the order of the ratings or on how they were split.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbandit_envs.building.dataset import Dataset, Ratings, Reading, to_levels
-from recbandit_envs.building.sample import Sample, hash_ids
+from recbandit_envs.building.dataset import Dataset, Ratings, Reading, round_ratings
+from recbandit_envs.building.sample import UserSample, hash_ids
 from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.catalogue import Catalogue
 from recbandit_envs.core.compiled import kernel
@@ -22,78 +22,112 @@ from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.cells import NO_MONTH
 from recbandit_envs.files.tables import Part
 
-MAX_CELLS = 10**9
+MAX_TOTALS_CELLS = 10**9
 """The most users x features. Their sums and counts take 16 GB."""
 _QUANTUM = 2.0**-20
 """Ratings are rounded to a multiple of this, so that float64 adds them without error."""
 
 
-class Totals:
-    """For each key, such as a user: the sum and the number of ratings, by feature."""
+def packed_totals(keys: int, features: int) -> Floats:
+    """Zeroed totals, as keys x (2 * features + 1). Read them through `TotalsView`.
 
-    def __init__(self, features: int) -> None:
-        self.rows: dict[object, int] = {}
-        self.features = features
-        self._cells = np.zeros((0, 2 * features + 1))
+    A row holds a key's sums by feature, then its counts by feature, then its total count. They are
+    packed for speed: adding a rating then touches one place in memory instead of three.
+    """
+    return np.zeros((keys, 2 * features + 1))
 
-    @property
-    def sums(self) -> Floats:
-        return self._cells[: len(self.rows), : self.features]
 
-    @property
-    def counts(self) -> Floats:
-        return self._cells[: len(self.rows), self.features : -1]
+class TotalsView(NamedTuple):
+    """Named views of an array from `packed_totals`."""
 
-    @property
-    def events(self) -> Floats:
-        return self._cells[: len(self.rows), -1]
+    sums: Floats
+    """Keys x features: the sum of the ratings of items that have the feature."""
+    counts: Floats
+    """Keys x features: the number of those ratings."""
+    total_counts: Floats
+    """For each key, its number of ratings."""
 
-    def add(
-        self, keys: Sequence[object], codes: Ints, items: Ints, values: Floats, of: "Plan"
-    ) -> None:
-        rows = self._rows_of(keys)[codes]
-        add_ratings(self._cells, rows, items, values, of.offsets, of.features)
-
-    def merge(self, other: Self) -> None:
-        rows = self._rows_of(list(other.rows))
-        for start in range(0, len(rows), 1024):  # All at once would copy all of them.
-            block = rows[start : start + 1024]
-            self._cells[block] += other._cells[start : start + len(block)]
-
-    def _rows_of(self, keys: Sequence[object]) -> Ints:
-        known = self.rows
-        rows = np.array([known.setdefault(key, len(known)) for key in keys], np.int32)
-        if len(known) * self.features > MAX_CELLS:
-            raise InputError(f"users x features is over the limit of {MAX_CELLS:,}")
-        if len(known) > len(self._cells):
-            grown = np.zeros((len(known) * 3 // 2, self._cells.shape[1]))
-            grown[: len(self._cells)] = self._cells
-            self._cells = grown
-        return rows
+    @classmethod
+    def of(cls, packed: Floats) -> "TotalsView":
+        features = packed.shape[1] // 2
+        return cls(packed[:, :features], packed[:, features:-1], packed[:, -1])
 
 
 @kernel
 def add_ratings(
-    cells: Floats, rows: Ints, items: Ints, values: Floats, offsets: Ints, features: Ints
+    packed: Floats, rows: Ints, items: Ints, values: Floats, offsets: Ints, features: Ints
 ) -> None:
-    """Add each rating to its row of `cells`: sums by feature, counts by feature, then a count."""
-    width = cells.shape[1] // 2
+    """Add ratings to an array from `packed_totals`.
+
+    `rows`, `items` and `values` hold each rating's row of `packed`, position in the catalogue and
+    value. `offsets` and `features` are the catalogue's.
+    """
+    counts_start = packed.shape[1] // 2
     for event in range(len(rows)):
         row, item = rows[event], items[event]
-        cells[row, -1] += 1
+        packed[row, -1] += 1
         for entry in range(offsets[item], offsets[item + 1]):
-            cells[row, features[entry]] += values[event]
-            cells[row, width + features[entry]] += 1
+            packed[row, features[entry]] += values[event]
+            packed[row, counts_start + features[entry]] += 1
+
+
+class Totals:
+    """The sum and the number of ratings by feature, for a growing set of keys such as user ids."""
+
+    def __init__(self, feature_count: int) -> None:
+        self.row_of: dict[object, int] = {}
+        self.feature_count = feature_count
+        self._packed = packed_totals(0, feature_count)
+
+    @property
+    def view(self) -> TotalsView:
+        """The totals, with a row for each key in the order of `row_of`."""
+        return TotalsView.of(self._packed[: len(self.row_of)])
+
+    def add(
+        self,
+        keys: Sequence[object],
+        codes: Ints,
+        items: Ints,
+        values: Floats,
+        aggregator: "Aggregator",
+    ) -> None:
+        """Add ratings. Rating `i` gives `values[i]` to `items[i]`, under `keys[codes[i]]`."""
+        rows = self._assign_rows(keys)[codes]
+        add_ratings(self._packed, rows, items, values, aggregator.offsets, aggregator.features)
+
+    def merge(self, other: Self) -> None:
+        rows = self._assign_rows(list(other.row_of))
+        for start in range(0, len(rows), 1024):  # Indexing copies the rows, so take few at a time.
+            block = rows[start : start + 1024]
+            self._packed[block] += other._packed[start : start + len(block)]
+
+    def _assign_rows(self, keys: Sequence[object]) -> Ints:
+        """Each key's row. A new key takes the next row, and the array grows if it must."""
+        known = self.row_of
+        rows = np.array([known.setdefault(key, len(known)) for key in keys], np.int32)
+        if len(known) * self.feature_count > MAX_TOTALS_CELLS:
+            raise InputError(f"users x features is over the limit of {MAX_TOTALS_CELLS:,}")
+        if len(known) > len(self._packed):
+            grown = packed_totals(len(known) * 3 // 2, self.feature_count)
+            grown[: len(self._packed)] = self._packed
+            self._packed = grown
+        return rows
 
 
 @dataclass
 class Tally:
+    """Everything that a build needs from the ratings of some parts."""
+
     totals: Totals
-    """By user id, or by (period, rating) when the plan has periods."""
+    """Keyed by user id, or by (period, rating) for a genre environment."""
     item_counts: Ints
+    """For each item in the catalogue, its number of ratings."""
     histogram: Counter[float]
+    """How often each rating occurs. A count may be 0, which `+histogram` leaves out."""
     dropped: Counter[str]
-    sample: Sample
+    """How many ratings were left out, by cause."""
+    sample: UserSample
 
     def merge(self, other: Self) -> Self:
         self.totals.merge(other.totals)
@@ -106,33 +140,40 @@ class Tally:
 
 @dataclass(frozen=True)
 class Periods:
-    """Which period a rating falls in. A period is a year, or 12 * year + month - 1."""
+    """Assigns ratings to periods, which are numbered by year or as 12 * year + month - 1.
+
+    Ratings outside the periods `first` to `last`, inclusive, are dropped.
+    """
 
     first: float
     last: float
-    months: int
-    """How many months make a period, when the rating's own date decides."""
-    of_item: Ints | None
-    """Each item's period, when its release decides."""
+    months_per_period: int
+    """1 or 12. Used when a rating's date decides its period."""
+    item_periods: Ints | None
+    """Each item's release year, or NO_MONTH, if that decides the period instead."""
 
-    def of(self, ratings: Ratings, items: Ints) -> Ints:
-        if self.of_item is not None:
-            return self.of_item[items]
+    def assign(self, ratings: Ratings, items: Ints) -> Ints:
+        """Each rating's period, or NO_MONTH if it has none."""
+        if self.item_periods is not None:
+            return self.item_periods[items]
         assert ratings.months
-        return (ratings.months.distinct // self.months)[ratings.months.codes]  # NO_MONTH stays.
+        # Floor division leaves NO_MONTH, which is -1, unchanged.
+        return (ratings.months.distinct // self.months_per_period)[ratings.months.codes]
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All that a worker needs to tally some parts."""
+class Aggregator:
+    """Reads parts of the ratings into a Tally. Ray workers receive a pickled copy."""
 
     reading: Reading
     item_ids: pa.Array
     """The catalogue's items, followed by the listed items that have no features."""
     offsets: Ints
     features: Ints
-    width: int
+    """With `offsets`, each item's features, as in Catalogue."""
+    feature_count: int
     sample_size: float
+    """The most individual ratings to keep. Infinity keeps them all."""
     periods: Periods | None
 
     @classmethod
@@ -146,8 +187,8 @@ class Plan:
 
     def tally(self, parts: Sequence[Part]) -> Tally:
         item_counts = np.zeros(len(self.offsets) - 1, np.int64)
-        sample = Sample(self.sample_size)
-        tally = Tally(Totals(self.width), item_counts, Counter(), Counter(), sample)
+        sample = UserSample(self.sample_size)
+        tally = Tally(Totals(self.feature_count), item_counts, Counter(), Counter(), sample)
         for part in parts:
             for ratings in self.reading(part):
                 self._add(tally, ratings)
@@ -159,12 +200,13 @@ class Plan:
         causes = {"unknown_item": items < 0, "no_features": items >= len(tally.item_counts)}
         periods: Ints = np.zeros(len(items), np.int32)
         if self.periods:
-            periods = self.periods.of(ratings, items.clip(0, len(tally.item_counts) - 1))
+            periods = self.periods.assign(ratings, items.clip(0, len(tally.item_counts) - 1))
             causes["no_period"] = periods == NO_MONTH
             causes["outside_periods"] = (periods < self.periods.first) | (
                 periods > self.periods.last
             )
         keep = np.ones(len(items), bool)
+        # A dropped rating is counted under only the first cause that applies.
         for cause, applies in causes.items():
             tally.dropped[cause] += int(np.count_nonzero(applies & keep))
             keep &= ~applies
@@ -172,7 +214,7 @@ class Plan:
         if not keep.all():
             users, items, periods, codes = users[keep], items[keep], periods[keep], codes[keep]
 
-        levels = to_levels(ratings.values.distinct)
+        levels = round_ratings(ratings.values.distinct)
         counts = np.bincount(codes, minlength=len(levels))
         for level, count in zip(levels.tolist(), counts.tolist(), strict=True):
             tally.histogram[level] += count
@@ -181,6 +223,7 @@ class Plan:
         values = (np.rint(ratings.values.distinct / _QUANTUM) * _QUANTUM)[codes]
         tally.sample.add(hash_ids(user_ids), users, items, periods, levels[codes])
         if self.periods:
+            # Group by (period, rating), combined into one integer so that `unique` is fast.
             pairs, groups = np.unique(periods * np.int64(len(levels)) + codes, return_inverse=True)
             keys = [(int(pair // len(levels)), float(levels[pair % len(levels)])) for pair in pairs]
             tally.totals.add(keys, groups, items, values, self)

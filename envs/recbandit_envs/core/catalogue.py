@@ -1,4 +1,9 @@
-"""Items with their features (the first paper's eq. 1), and ratings as contexts (its eq. 2)."""
+"""Items' feature vectors, and how a user's ratings become a context.
+
+An item is a multi-hot vector of its features. A user's context is the sum, over the items that they
+rated, of feedback times the item's vector. These are eqs. 1 and 2 of "Simulated Contextual Bandits
+for Personalization Tasks from Recommendation Datasets".
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -24,7 +29,11 @@ def id_order(ids: Sequence[str]) -> list[int]:
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """Items that have features. Item `i` has `features[offsets[i]:offsets[i + 1]]`."""
+    """The items that have features, as a sparse items x features matrix in CSR form.
+
+    Item `i` has the features `features[offsets[i]:offsets[i + 1]]`, which are positions in
+    `feature_names`.
+    """
 
     ids: list[str]
     titles: list[str]
@@ -34,7 +43,7 @@ class Catalogue:
 
     @classmethod
     def of(cls, items: Iterable[tuple[str, str, Collection[str]]]) -> Self:
-        """From (id, title, feature names), leaving out items with none and ordered by id."""
+        """Build from (id, title, feature names), ordered by id and without featureless items."""
         kept = [item for item in items if item[2]]
         kept = [kept[position] for position in id_order([item[0] for item in kept])]
         names = sorted({name for item in kept for name in item[2]})
@@ -54,18 +63,25 @@ class Catalogue:
 
     @cached_property
     def padded_features(self) -> Ints:
-        """A row for each item, padded with one past the last feature. Even rows loop faster."""
+        """Each item's features as a row, of shape items x the most features that any item has.
+
+        Shorter rows are padded with `len(feature_names)`, because compiled loops are faster over
+        rows of equal length.
+        """
         rows, features = self.entries(np.arange(len(self.ids)))
         padded = np.full((len(self.ids), np.diff(self.offsets).max()), len(self.feature_names))
         padded[rows, np.arange(len(rows)) - self.offsets[rows]] = features
         return padded.astype(np.uint16)
 
     def entries(self, items: Ints) -> tuple[Ints, Ints]:
-        """Each feature of each of `items`, as (position in `items`, feature)."""
+        """The non-zero entries of `vectors(items)`, as two arrays of equal length.
+
+        The first holds positions in `items`, and the second holds features.
+        """
         return gather_rows(self.offsets, self.features, items)
 
     def vectors(self, items: Ints) -> Floats:
-        """The multi-hot vectors of `items`."""
+        """The multi-hot vectors of the items at these positions, as items x features."""
         vectors = np.zeros((len(items), len(self.feature_names)))
         vectors[self.entries(items)] = 1.0
         return vectors
@@ -73,7 +89,7 @@ class Catalogue:
 
 @dataclass(frozen=True)
 class Feedback:
-    """How a rating becomes eq. 2's feedback: `low` to `high` maps to [-1, 1], or to [0, 1]."""
+    """The linear map from ratings in [low, high] to feedback in [-1, 1], or [0, 1] if unsigned."""
 
     low: float
     high: float
@@ -82,12 +98,16 @@ class Feedback:
     """Whether the data's values are counts, which `rate_counts` turns into ratings."""
 
     def contexts(self, sums: Floats | Ints, counts: Floats | Ints) -> Floats:
-        """Contexts from each user's total rating and number of ratings, by feature."""
+        """Users' contexts (eq. 2), from the sum and the number of their ratings of each feature.
+
+        Both arguments and the result are users x features. Feedback is linear in the rating, so
+        these totals are enough.
+        """
         if self.signed:
             return (2 * sums - (self.low + self.high) * counts) / (self.high - self.low)
         return (sums - self.low * counts) / (self.high - self.low)
 
 
 def rate_counts(counts: Floats) -> Floats:
-    """A point for each doubling: 0 plays rate 0, 1 rates 1, 2-3 rate 2, 4-7 rate 3, and so on."""
+    """Turn counts into ratings, a point for each doubling: 0 -> 0, 1 -> 1, 2-3 -> 2, 4-7 -> 3."""
     return np.frexp(counts)[1].astype(np.float64)

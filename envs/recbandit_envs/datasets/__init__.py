@@ -19,7 +19,7 @@ FORMATS: dict[str, type[Recipe]] = {
 
 
 def recognise(source: Source | str) -> str:
-    """The format of a source that does not state one."""
+    """Detect a source's format, as a key of FORMATS, from its type or its file names."""
     if isinstance(source, str):
         return "movielens"
     if not isinstance(source, Location) or (source.is_file() and not Folder.is_zip(source)):

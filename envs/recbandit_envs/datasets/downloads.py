@@ -1,4 +1,4 @@
-"""The public datasets that can be named instead of a path."""
+"""Downloading the public datasets that a user can give by name instead of by path."""
 
 import logging
 import os
@@ -13,24 +13,24 @@ from recbandit_envs.files.folder import File
 log = logging.getLogger("recbandit")
 
 
-class Published(NamedTuple):
+class PublicDataset(NamedTuple):
     site: str
     files: dict[str, str | None]
-    """Names with their checksums. IMDb's files change daily, and have none."""
+    """Each file's name and checksum. IMDb's files change daily, so they have no checksum."""
     licence: str
 
 
-def _movielens(name: str, md5: str) -> Published:
+def _movielens(name: str, md5: str) -> PublicDataset:
     licence = "GroupLens allows research use with credit, but not commercial use or redistribution"
     site = "https://files.grouplens.org/datasets/movielens"
-    return Published(site, {f"{name}.zip": f"md5:{md5}"}, licence)
+    return PublicDataset(site, {f"{name}.zip": f"md5:{md5}"}, licence)
 
 
 DATASETS = {
     "ml-100k": _movielens("ml-100k", "0e33842e24a9c977be4e0107933c0723"),
     "ml-1m": _movielens("ml-1m", "c4d9eecfca2ab87c1945afe126590906"),
     "ml-25m": _movielens("ml-25m", "6b51fb2759a8657d3bfcbfc42b592ada"),
-    "imdb": Published(
+    "imdb": PublicDataset(
         "https://datasets.imdbws.com",
         {"title.basics.tsv.gz": None, "title.ratings.tsv.gz": None},
         "IMDb allows personal and non-commercial use only",
@@ -39,22 +39,22 @@ DATASETS = {
 
 
 def download(name: str, folder: Location) -> Location:
-    """Fetch what `folder` lacks of a dataset, and return the source to read."""
+    """Download a dataset's missing or damaged files into `folder`. Returns the source to read."""
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)
-    published = DATASETS[name]
-    site = os.environ.get("RECBANDIT_MIRROR", published.site).rstrip("/")
-    for filename, checksum in published.files.items():
+    dataset = DATASETS[name]
+    site = os.environ.get("RECBANDIT_MIRROR", dataset.site).rstrip("/")
+    for filename, checksum in dataset.files.items():
         path = Path(str(folder / filename))
-        if _is_whole(path, checksum):
+        if _is_intact(path, checksum):
             continue
-        log.info("Downloading %s/%s. %s.", site, filename, published.licence)
+        log.info("Downloading %s/%s. %s.", site, filename, dataset.licence)
         path.unlink(missing_ok=True)
         try:
             show = sys.stderr.isatty()
             pooch.retrieve(f"{site}/{filename}", checksum, filename, path.parent, progressbar=show)
-            if not _is_whole(path, checksum):
+            if not _is_intact(path, checksum):
                 raise ValueError
         except (OSError, ValueError) as error:
             cause = "it arrived damaged" if isinstance(error, ValueError) else type(error).__name__
@@ -62,24 +62,25 @@ def download(name: str, folder: Location) -> Location:
                 f"could not fetch {filename} ({cause}); download {site}/{filename} "
                 f"and put it in {folder}"
             ) from None
-    return folder / f"{name}.zip" if f"{name}.zip" in published.files else folder
+    return folder / f"{name}.zip" if f"{name}.zip" in dataset.files else folder
 
 
-def _is_whole(path: Path, checksum: str | None) -> bool:
+def _is_intact(path: Path, checksum: str | None) -> bool:
     import pooch
 
     if not path.exists():
         return False
     if checksum:
         return f"md5:{pooch.file_hash(str(path), 'md5')}" == checksum
-    # gzip ends with a checksum of its own. Reading that far is slow, so a pass is remembered.
+    # Decompressing the whole file verifies gzip's built-in checksum. That is slow, so a marker
+    # file records success.
     file = File(Location.of(path))
-    receipt = path.with_name(f".{file.digest()}.checked")
-    if not receipt.exists():
+    marker = path.with_name(f".{file.digest()}.checked")
+    if not marker.exists():
         try:
-            if not sum(map(len, file.pieces())):
+            if not sum(map(len, file.chunks())):
                 return False
         except InputError:
             return False
-        receipt.touch()
+        marker.touch()
     return True

@@ -8,7 +8,14 @@ from pydantic import Field
 
 from recbandit_envs.building.calibration import cosine_reward
 from recbandit_envs.building.engine import Engine
-from recbandit_envs.building.recipe import Arms, Inputs, Recipe, Source, Users, shortfall
+from recbandit_envs.building.recipe import (
+    ArmCount,
+    Inputs,
+    Recipe,
+    Source,
+    UserCount,
+    shortfall_notes,
+)
 from recbandit_envs.core.options import Names
 from recbandit_envs.datasets import user_files as files
 from recbandit_envs.datasets.items import unique_ids
@@ -24,16 +31,16 @@ class Features(Recipe, Dialect):
     task: Literal["contextual"] = "contextual"
     items: TableOption = Field(None, exclude=True)
     exclude_columns: Names
-    users: Users | None = None
-    """Keep only the first so many."""
-    arms: Arms | None = None
+    users: UserCount | None = None
+    """How many users to keep, from the top of the table. None keeps all."""
+    arms: ArmCount | None = None
     reward: Literal["cosine"] = "cosine"
     formula: Literal["movielens", "imdb", "imdb-text"] = "movielens"
 
     def inputs(self, source: Source) -> Inputs:
         return {
-            "users": files.one_table(files.main_tables(source, None, "users")),
-            "items": files.one_table(files.other_tables(source, self.items, "items")),
+            "users": files.require_one_table(files.source_tables(source, None, "users")),
+            "items": files.require_one_table(files.find_tables(source, self.items, "items")),
         }
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
@@ -43,11 +50,12 @@ class Features(Recipe, Dialect):
             blocks = unique_ids(tables.read(inputs[role], wanted, self))
             where = tables.name_of(inputs[role][-1])
             return columns.read_vectors(
-                blocks, ("id", "title"), self.decimal, where, columns.EXCLUDE
+                blocks, ("id", "title"), self.decimal, where, columns.EXCLUDE_ADVICE
             )
 
         users, feature_names, contexts = read("users", ("id", *columns.USER_NAMES))
         items, item_features, vectors = read("items", columns.ID_NAMES)
+        item_ids, titles = zip(*items, strict=True)
         vectors = vectors[:, align(item_features, feature_names, "the items", "the users")]
         has_features = np.flatnonzero(vectors.any(axis=1))
         arms = has_features[: self.arms]
@@ -57,15 +65,15 @@ class Features(Recipe, Dialect):
             feature_names=feature_names,
             user_ids=[user for user, _ in users[: self.users]],
             contexts=contexts,
-            arm_ids=[items[arm][0] for arm in arms],
-            arm_titles=[items[arm][1] or items[arm][0] for arm in arms],
+            arm_ids=[item_ids[arm] for arm in arms],
+            arm_titles=[titles[arm] or item_ids[arm] for arm in arms],
             arm_features=arm_features,
             reward=cosine_reward(self.formula, contexts, arm_features, {}),
             periods=["all"],
             open_arms=np.ones((1, len(arms)), bool),
         )
         dropped = {"no_features": len(items) - len(has_features)}
-        notes = shortfall(built, users=self.users or 0, arms=self.arms or 0)
+        notes = shortfall_notes(built, users=self.users or 0, arms=self.arms or 0)
         return replace(
             built, facts={"dropped": dropped if any(dropped.values()) else {}, "notes": notes}
         )

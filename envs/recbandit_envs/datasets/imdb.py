@@ -1,10 +1,10 @@
-"""IMDb's `title.basics` and `title.ratings`. It has no users, so each step invents one."""
+"""IMDb's `title.basics` and `title.ratings`. IMDb has no users, so each step simulates one."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,17 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from recbandit_envs.building.calibration import Formula, cosine_reward, rating_levels
-from recbandit_envs.building.contextual import most_counted
+from recbandit_envs.building.contextual import top_by_count
 from recbandit_envs.building.engine import Engine
-from recbandit_envs.building.recipe import Arms, Inputs, Recipe, Source, Users, folder_of, shortfall
+from recbandit_envs.building.recipe import (
+    ArmCount,
+    Inputs,
+    Recipe,
+    Source,
+    UserCount,
+    folder_of,
+    shortfall_notes,
+)
 from recbandit_envs.core.arrays import Array
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.errors import InputError
@@ -33,10 +41,11 @@ class Imdb(Recipe):
     signature = ("title.basics*",)
 
     task: Literal["contextual"] = "contextual"
-    users: Users = 10_000
+    users: UserCount = 10_000
     """How many example users to keep. A simulation draws new ones."""
-    arms: Arms = 100
+    arms: ArmCount = 100
     titles: int = Field(10_000, ge=2, le=1_000_000)
+    """How many of the most voted titles a simulated user may rate."""
     ratings_per_user: int = Field(50, ge=1, le=1_000)
     feedback: Literal["signed", "unit"] = "signed"
     reward: Literal["cosine"] = "cosine"
@@ -44,11 +53,13 @@ class Imdb(Recipe):
 
     def inputs(self, source: Source) -> Inputs:
         folder = folder_of(source)
-        return {name: folder.need(f"title.{name}.tsv")[:1] for name in ("basics", "ratings")}
+        return {name: folder.require(f"title.{name}.tsv")[:1] for name in ("basics", "ratings")}
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
         basics = _parts(inputs["basics"][0], id="tconst", title="primaryTitle", genres="genres")
-        select = partial(_most_voted, _votes(inputs["ratings"][0]), max(self.titles, self.arms))
+        select = partial(
+            _most_voted, _read_votes(inputs["ratings"][0]), max(self.titles, self.arms)
+        )
         top = engine.aggregate(select, basics)
         if len(top.table) < 2:
             raise InputError("fewer than two titles have both genres and votes")
@@ -57,11 +68,13 @@ class Imdb(Recipe):
         catalogue = Catalogue.of(zip(titles["id"], titles["title"], genres, strict=True))
         votes = np.zeros(len(catalogue.ids))
         votes[[catalogue.positions[title] for title in titles["id"]]] = titles["votes"]
-        popular = most_counted(votes, self.arms, catalogue.ids)
+        popular = top_by_count(votes, self.arms, catalogue.ids)
 
         feedback = Feedback(1.0, 10.0, self.feedback == "signed")
-        rated = min(self.ratings_per_user, len(catalogue.ids))
-        contexts = invent_users(catalogue, feedback, rated, self.users, np.random.default_rng(0))
+        ratings_per_user = min(self.ratings_per_user, len(catalogue.ids))
+        contexts = invent_users(
+            catalogue, feedback, ratings_per_user, self.users, np.random.default_rng(0)
+        )
         arm_features = catalogue.vectors(popular)
         histogram = Counter(np.floor(np.add(titles["average"], 0.5)).tolist())
         levels, shares = rating_levels(histogram)
@@ -78,23 +91,39 @@ class Imdb(Recipe):
             open_arms=np.ones((1, len(popular)), bool),
             catalogue=catalogue,
             feedback=feedback,
-            simulated_ratings=rated,
+            simulated_ratings=ratings_per_user,
         )
-        note = f"Each step invents a user, who rates {rated} of {len(votes):,} titles at random."
+        note = (
+            f"Each step invents a user, who rates {ratings_per_user} of {len(votes):,} titles "
+            "at random."
+        )
         facts: Facts = {
             "dropped": dict(+top.dropped),
             "data_ratings": {"levels": levels.tolist(), "shares": shares.tolist()},
             "arm_ratings": votes[popular].astype(int).tolist(),
-            "notes": [note, *shortfall(built, arms=self.arms)],
+            "notes": [note, *shortfall_notes(built, arms=self.arms)],
         }
         return replace(built, facts=facts)
 
 
+class _Votes(NamedTuple):
+    """The columns of `title.ratings`, sorted by title number."""
+
+    numbers: Array
+    """The digits of each title's id: 111161 for tt0111161."""
+    counts: Array
+    averages: Array
+
+
 @dataclass
 class _TopTitles:
+    """The `limit` most voted titles so far. Ties go to the smaller title number."""
+
     limit: int
     table: pa.Table
+    """Its columns are id, title, genres, number, votes and average."""
     dropped: Counter[str]
+    """How many titles were left out, by cause."""
 
     def merge(self, other: Self) -> Self:
         both = pa.concat_tables([self.table, other.table], promote_options="default")
@@ -105,22 +134,21 @@ class _TopTitles:
         return self
 
 
-def _most_voted(rated: list[Array], limit: int, parts: Sequence[TextPart]) -> _TopTitles:
-    numbers, votes, averages = rated
+def _most_voted(votes: _Votes, limit: int, parts: Sequence[TextPart]) -> _TopTitles:
+    """Join parts of `title.basics` to `votes`, and keep the most voted titles that have genres."""
     top = _TopTitles(limit, pa.table({}), Counter())
-    for columns, number in _numbered(parts):
-        found = np.searchsorted(numbers, number).clip(max=len(numbers) - 1)
+    for columns, number in _with_title_numbers(parts):
+        found = np.searchsorted(votes.numbers, number).clip(max=len(votes.numbers) - 1)
         has_genres = ~pc.is_in(columns["genres"], pa.array([MISSING, ""])).to_numpy(False)
-        kept = has_genres & (numbers[found] == number)
+        kept = has_genres & (votes.numbers[found] == number)
         dropped = Counter(no_features=int((~has_genres).sum()))
         dropped["no_votes"] = int((has_genres & ~kept).sum())
-        joined = {"number": number, "votes": votes[found], "average": averages[found]}
+        joined = {"number": number, "votes": votes.counts[found], "average": votes.averages[found]}
         top.merge(_TopTitles(limit, pa.table(columns | joined).filter(kept), dropped))
     return top
 
 
-def _votes(file: File) -> list[Array]:
-    """Title numbers, ascending, with their votes and mean ratings."""
+def _read_votes(file: File) -> _Votes:
     blocks = []
     for part in _parts(file, id="tconst", votes="numVotes", average="averageRating"):
         for columns, locate in part.batches():
@@ -131,11 +159,11 @@ def _votes(file: File) -> list[Array]:
         raise InputError(f"{file} has no rows")
     numbers, votes, averages = map(np.concatenate, zip(*blocks, strict=True))
     order = np.argsort(numbers, kind="stable")
-    return [numbers[order].astype(np.int64), votes[order], averages[order]]
+    return _Votes(numbers[order].astype(np.int64), votes[order], averages[order])
 
 
-def _numbered(parts: Sequence[TextPart]) -> Iterator[tuple[dict[str, pa.Array], Array]]:
-    """Blocks of columns, each with the numbers in its ids, which join far faster than text."""
+def _with_title_numbers(parts: Sequence[TextPart]) -> Iterator[tuple[dict[str, pa.Array], Array]]:
+    """Yield each block's columns and its title numbers, which join far faster than text ids."""
     for part in parts:
         for columns, locate in part.batches():
             filled = pc.not_equal(columns["id"], "")

@@ -1,4 +1,4 @@
-"""Pieces that the readers of item lists share."""
+"""Functions that several formats use to read their lists of items."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,11 +8,11 @@ from recbandit_envs.files.folder import File
 from recbandit_envs.files.rows import Rows
 
 NO_TAG = {"", r"\n", "na", "n/a", "nan", "null", "none", "(no genres listed)"}
-"""How files say that there is no tag, in lower case."""
+"""Placeholders that mean an item has no tag, in lower case."""
 
 
-def fields(file: File, encoding: str, separator: str, count: int) -> Iterator[list[str]]:
-    """Each line's fields, for files without quoting. The last field takes the rest of the line."""
+def split_lines(file: File, encoding: str, separator: str, count: int) -> Iterator[list[str]]:
+    """Split each line of an unquoted file into `count` fields. The last takes the remainder."""
     for number, line in file.lines(encoding):
         found = line.split(separator, count - 1)
         if len(found) < count:
@@ -22,7 +22,7 @@ def fields(file: File, encoding: str, separator: str, count: int) -> Iterator[li
 
 
 def unique_ids(blocks: Iterable[Rows]) -> Iterator[Rows]:
-    """The same blocks, refusing an `id` that is empty or listed twice."""
+    """Yield the blocks unchanged, raising an InputError at an `id` that is empty or repeated."""
     seen: set[str] = set()
     for rows in blocks:
         rows.ids("id")
@@ -34,5 +34,6 @@ def unique_ids(blocks: Iterable[Rows]) -> Iterator[Rows]:
 
 
 def year_in_title(title: str) -> int | None:
+    """The last year in brackets, as in `Heat (1995)`. A range gives its first year."""
     years = re.findall(r"\((\d{4})[-\N{EN DASH}]?(?:\d{4})?\)", title)
     return int(years[-1]) if years else None

@@ -11,7 +11,7 @@ from recbandit_envs.core.catalogue import id_order
 from recbandit_envs.core.options import Names
 from recbandit_envs.datasets import user_files as files
 from recbandit_envs.files import columns, tables
-from recbandit_envs.files.cells import folded
+from recbandit_envs.files.cells import normalise_text
 from recbandit_envs.files.header import Dialect, Wanted
 from recbandit_envs.files.rows import Rows
 from recbandit_envs.world.environment import Environment
@@ -27,48 +27,59 @@ class Labels(Recipe, Dialect):
     exclude_columns: Names
 
     def inputs(self, source: Source) -> Inputs:
-        return {"examples": files.one_table(files.main_tables(source, None, "labels"))}
+        return {"examples": files.require_one_table(files.source_tables(source, None, "labels"))}
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
         shards = inputs["examples"]
-        rows, feature_names, contexts = columns.read_vectors(
+        examples, feature_names, contexts = columns.read_vectors(
             self._blocks(shards),
             ("id", "label"),
             self.decimal,
             tables.name_of(shards[-1]),
-            columns.EXCLUDE,
+            columns.EXCLUDE_ADVICE,
         )
-        # Labels that differ only as typed are one label, under its first spelling.
+        # Variants such as "Cat" and "cat" are one label, named by the first to appear.
         spellings: dict[str, str] = {}
-        labels = [spellings.setdefault(folded(label), label) for _, label in rows]
+        labels = [spellings.setdefault(normalise_text(label), label) for _, label in examples]
         names = list(spellings.values())
         arms = [names[position] for position in id_order(list(spellings))]
-        merged = sorted({label for _, label in rows} - set(names))[:10]
+        merged = sorted({label for _, label in examples} - set(names))[:10]
         notes = [
-            f"'{label}' is taken as the label '{spellings[folded(label)]}'." for label in merged
+            f"'{label}' is taken as the label '{spellings[normalise_text(label)]}'."
+            for label in merged
         ]
         arm_of = {label: arm for arm, label in enumerate(arms)}
-        answers = np.array([arm_of[label] for label in labels])
+        correct_arms = np.array([arm_of[label] for label in labels])
         return Environment(
             name="",
             feature_names=feature_names,
-            user_ids=[row_id or str(number) for number, (row_id, _) in enumerate(rows, start=1)],
+            user_ids=[
+                row_id or str(number) for number, (row_id, _) in enumerate(examples, start=1)
+            ],
             contexts=contexts,
             arm_ids=arms,
             arm_titles=arms,
             arm_features=np.zeros((len(arms), len(feature_names))),
-            reward=LabelReward(np.array([0.0, 1.0]), np.eye(2), answers),
+            reward=LabelReward(np.array([0.0, 1.0]), np.eye(2), correct_arms),
             periods=["all"],
             open_arms=np.ones((1, len(arms)), bool),
-            facts={"arm_ratings": np.bincount(answers).tolist(), "notes": notes},
+            facts={"arm_ratings": np.bincount(correct_arms).tolist(), "notes": notes},
         )
 
     def _blocks(self, shards: list[tables.Table]) -> Iterator[Rows]:
-        required = {"label": columns.names(self.label_column, ("label", "class", "target"))}
+        required = {
+            "label": columns.candidate_names(self.label_column, ("label", "class", "target"))
+        }
         if self.id_column:
             required["id"] = [self.id_column]
         optional = {} if self.id_column else {"id": ["id", *columns.USER_NAMES]}
-        wanted = Wanted(required, optional, True, {"label": "label_column"}, self.exclude_columns)
+        wanted = Wanted(
+            required,
+            optional,
+            others=True,
+            options={"label": "label_column"},
+            excluded=self.exclude_columns,
+        )
         for rows in tables.read(shards, wanted, self):
-            rows.ids("label")
+            rows.ids("label")  # Raises if a label is empty.
             yield rows

@@ -3,7 +3,7 @@
 from recbandit_envs.building.dataset import Dataset, Reading
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
 from recbandit_envs.core.errors import InputError
-from recbandit_envs.datasets.items import fields
+from recbandit_envs.datasets.items import split_lines
 from recbandit_envs.datasets.tags import TagOptions
 from recbandit_envs.files import tables
 from recbandit_envs.files.header import Wanted
@@ -15,16 +15,19 @@ class LastFm(RatingsRecipe, TagOptions):
     def inputs(self, source: Source) -> Inputs:
         folder = folder_of(source)
         names = ("user_artists", "artists", "tags", "user_taggedartists")
-        return {name: folder.need(f"{name}.dat")[:1] for name in names}
+        return {name: folder.require(f"{name}.dat")[:1] for name in names}
 
     def read(self, inputs: Inputs) -> Dataset:
         if self.task == "genres":
             raise InputError("Last.fm's plays have no dates, so they have no periods")
-        _, *vocabulary = fields(inputs["tags"][0], "latin-1", "\t", 2)
-        _, *tagged = fields(inputs["user_taggedartists"][0], "utf-8", "\t", 4)
-        _, *artists = fields(inputs["artists"][0], "utf-8", "\t", 3)
+        # The first line of each file is a header.
+        _, *vocabulary = split_lines(inputs["tags"][0], "latin-1", "\t", 2)
+        _, *tagged = split_lines(inputs["user_taggedartists"][0], "utf-8", "\t", 4)
+        _, *artists = split_lines(inputs["artists"][0], "utf-8", "\t", 3)
         names = {tag: name for tag, name in vocabulary}  # noqa: C416
-        tags, notes = self.choose_tags((row[1], names.get(row[2], ""), 1) for row in tagged)
+        tags, notes = self.choose_tags(
+            (artist, names.get(tag, ""), 1) for _user, artist, tag, _date in tagged
+        )
         plays = Wanted({"user": ["userID"], "item": ["artistID"], "rating": ["weight"]})
         return Dataset(
             items=[(artist, name, tags.get(artist, [])) for artist, name, _ in artists],

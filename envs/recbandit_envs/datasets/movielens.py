@@ -7,7 +7,7 @@ from recbandit_envs.building.calibration import Formula
 from recbandit_envs.building.dataset import Dataset, Reading
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
 from recbandit_envs.core.errors import InputError
-from recbandit_envs.datasets.items import NO_TAG, fields, unique_ids, year_in_title
+from recbandit_envs.datasets.items import NO_TAG, split_lines, unique_ids, year_in_title
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.folder import File
@@ -19,6 +19,7 @@ GENRES_100K = (
     "Film-Noir|Horror|Musical|Mystery|Romance|Sci-Fi|Thriller|War|Western"
 )
 ITEM_FILES = {"csv": "movies.csv", "dat": "movies.dat", "data": "u.item"}
+"""The file of items that goes with each extension of the ratings file."""
 
 
 class MovieLens(RatingsRecipe):
@@ -30,12 +31,13 @@ class MovieLens(RatingsRecipe):
 
     def inputs(self, source: Source) -> Inputs:
         folder = folder_of(source)
-        # Shards count only without a whole file, which a `ratings_backup.csv` would double.
+        # Exact names come first, so that a `ratings_backup.csv` beside `ratings.csv` is not read
+        # as a shard, which would count every rating twice.
         patterns = ("ratings.csv", "ratings.dat", "u.data", "ratings*.csv", "ratings*.dat")
-        ratings = [folder.named] if folder.named else folder.need(*patterns)
-        if _layout(ratings[0]) not in ITEM_FILES:
+        ratings = [folder.named] if folder.named else folder.require(*patterns)
+        if _extension(ratings[0]) not in ITEM_FILES:
             raise InputError(f"{ratings[0]} is not one of MovieLens's ratings files")
-        return {"ratings": ratings, "items": folder.need(ITEM_FILES[_layout(ratings[0])])[:1]}
+        return {"ratings": ratings, "items": folder.require(ITEM_FILES[_extension(ratings[0])])[:1]}
 
     def read(self, inputs: Inputs) -> Dataset:
         items = [
@@ -43,7 +45,7 @@ class MovieLens(RatingsRecipe):
             for item, title, genres in _films(inputs["items"][0])
         ]
         years = {item: year for item, title, _ in items if (year := year_in_title(title))}
-        half_stars = _layout(inputs["ratings"][0]) == "csv"
+        half_stars = _extension(inputs["ratings"][0]) == "csv"
         reading = Reading(self.scale or (0.5 if half_stars else 1.0, 5.0))
         parts = [part for file in inputs["ratings"] for part in self._parts(file)]
         return Dataset(list(items), parts, reading, years)
@@ -52,27 +54,29 @@ class MovieLens(RatingsRecipe):
         names = {"user": ["userId"], "item": ["movieId"], "rating": ["rating"]}
         if self.needs_dates:
             names["time"] = ["timestamp"]
-        if _layout(file) == "csv":
+        if _extension(file) == "csv":
             return tables.split(file, Wanted(names))
         # Arrow's separators are one character, so `::` is two of them around an empty column.
-        separator, stride = (":", 2) if _layout(file) == "dat" else ("\t", 1)
+        separator, stride = (":", 2) if _extension(file) == "dat" else ("\t", 1)
         positions = {role: stride * position for position, role in enumerate(names)}
         return tables.split_text(file, Layout(separator, 3 * stride + 1, positions))
 
 
-def _layout(file: File) -> str:
+def _extension(file: File) -> str:
     return file.name.rpartition(".")[2]
 
 
 def _films(file: File) -> Iterator[tuple[str, str, list[str]]]:
+    """Yield each film's id, title and genres."""
     if file.name == "u.item":
         names = GENRES_100K.split("|")
-        for row in fields(file, "latin-1", "|", 5 + len(names)):
-            flags = zip(names, row[5:], strict=True)
-            yield row[0], row[1], [name for name, flag in flags if flag == "1"]
+        lines = split_lines(file, "latin-1", "|", 5 + len(names))
+        for item, title, _release, _video_release, _url, *genre_flags in lines:
+            flags = zip(names, genre_flags, strict=True)
+            yield item, title, [name for name, flag in flags if flag == "1"]
     elif file.name == "movies.dat":
-        for item, title, genres in fields(file, "latin-1", "::", 3):
-            rest, separator, genres = genres.rpartition("::")
+        for item, title, genres in split_lines(file, "latin-1", "::", 3):
+            rest, separator, genres = genres.rpartition("::")  # A title may contain `::`.
             yield item, title + separator + rest, genres.split("|")
     else:
         wanted = Wanted({"id": ["movieId"], "title": ["title"], "genres": ["genres"]})

@@ -3,7 +3,7 @@
 from recbandit_envs.building.dataset import Dataset, Reading
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
 from recbandit_envs.core.errors import InputError
-from recbandit_envs.datasets.items import fields
+from recbandit_envs.datasets.items import split_lines
 from recbandit_envs.files import tables
 from recbandit_envs.files.header import Layout
 
@@ -14,9 +14,9 @@ class MillionSong(RatingsRecipe):
     def inputs(self, source: Source) -> Inputs:
         folder = folder_of(source)
         return {
-            "plays": folder.need("train_triplets.txt")[:1],
-            "tracks": folder.need("unique_tracks.txt")[:1],
-            "genres": folder.need("msd_tagtraum*.cls")[:1],
+            "plays": folder.require("train_triplets.txt")[:1],
+            "tracks": folder.require("unique_tracks.txt")[:1],
+            "genres": folder.require("msd_tagtraum*.cls")[:1],
         }
 
     def read(self, inputs: Inputs) -> Dataset:
@@ -26,9 +26,9 @@ class MillionSong(RatingsRecipe):
         genres = {track: names for track, *names in lines if not track.startswith("#")}
         # Plays are of songs and genres are of tracks. A song has the genres of all its tracks.
         songs: dict[str, tuple[str, str, list[str]]] = {}
-        for track, song, artist, title in fields(inputs["tracks"][0], "utf-8", "<SEP>", 4):
-            item = songs.setdefault(song, (song, f"{artist} - {title}", []))
-            item[2].extend(genres.get(track, []))
+        for track, song, artist, title in split_lines(inputs["tracks"][0], "utf-8", "<SEP>", 4):
+            _, _, song_genres = songs.setdefault(song, (song, f"{artist} - {title}", []))
+            song_genres.extend(genres.get(track, []))
         layout = Layout("\t", 3, {"user": 0, "item": 1, "rating": 2})
         parts = tables.split_text(inputs["plays"][0], layout)
         return Dataset(list(songs.values()), parts, Reading(counts=True))

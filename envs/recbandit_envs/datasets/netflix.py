@@ -1,4 +1,8 @@
-"""The Netflix Prize data. Netflix gives no genres, so they come from a file of the user's."""
+"""The Netflix Prize data. It has no genres, so the user supplies a file of them.
+
+A ratings file has a heading for each film, such as `17:`, followed by that film's ratings as
+`user,rating,date`.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +13,7 @@ import pyarrow.compute as pc
 from recbandit_envs.building.dataset import Dataset, Reading
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
 from recbandit_envs.core.errors import InputError
-from recbandit_envs.datasets.items import fields
+from recbandit_envs.datasets.items import split_lines
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.header import Layout, Wanted
@@ -22,9 +26,9 @@ class Netflix(RatingsRecipe):
     def inputs(self, source: Source) -> Inputs:
         folder = folder_of(source)
         return {
-            "ratings": folder.need(*self.signature),
-            "items": folder.need("movie_titles.csv", "movie_titles.txt")[:1],
-            "genres": folder.need("netflix_genres.csv", "*genres.csv")[:1],
+            "ratings": folder.require(*self.signature),
+            "items": folder.require("movie_titles.csv", "movie_titles.txt")[:1],
+            "genres": folder.require("netflix_genres.csv", "*genres.csv")[:1],
         }
 
     def read(self, inputs: Inputs) -> Dataset:
@@ -32,30 +36,33 @@ class Netflix(RatingsRecipe):
         genres = {
             item: names.split("|") for item, names in records(listed, "id", "genres") if names
         }
-        films = list(fields(inputs["items"][0], "latin-1", ",", 3))
+        films = list(split_lines(inputs["items"][0], "latin-1", ",", 3))
         layout = Layout(",", 3, {"user": 0, "rating": 1, "time": 2})
         return Dataset(
             items=[(item, title, genres.get(item, [])) for item, _, title in films],
-            parts=[tables.TextPart(file, layout, rewrite=_pad) for file in inputs["ratings"]],
-            reading=Reading((1.0, 5.0), prepare=_under_their_films),
+            parts=[
+                tables.TextPart(file, layout, rewrite=_pad_headings) for file in inputs["ratings"]
+            ],
+            reading=Reading((1.0, 5.0), prepare=_add_item_column),
             years={item: int(year) for item, year, _ in films if year.isdecimal()},
         )
 
 
-def _pad(data: bytes) -> bytes:
-    """Make a film's heading, `17:`, into a row as wide as the ratings under it."""
+def _pad_headings(data: bytes) -> bytes:
+    """Rewrite each heading `17:` as `17,film,`, so that it has three fields like a rating."""
     return data.replace(b":", b",film,")
 
 
-def _under_their_films(blocks: Iterable[Rows]) -> Iterator[Rows]:
-    film = pa.array([""])
+def _add_item_column(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    """Give each rating the id in the heading above it as its `item`, and drop the headings."""
+    current_film = pa.array([""])  # A film's ratings may continue from one block into the next.
     for rows in blocks:
-        words, codes = rows.columns["rating"]
-        heading = pc.equal(words, "film").to_numpy(zero_copy_only=False)[codes]
-        if len(rows) and not heading[0] and not film[0].as_py():
+        texts, codes = rows.columns["rating"]
+        is_heading = pc.equal(texts, "film").to_numpy(zero_copy_only=False)[codes]
+        if len(rows) and not is_heading[0] and not current_film[0].as_py():
             raise InputError(f"{rows.locate(0)}: a rating comes before any film's heading")
         ids, codes = rows.columns["user"]
-        films = pa.concat_arrays([film, ids.take(codes[heading])])
-        rows.columns["item"] = Column(films, np.cumsum(heading, dtype=np.int32))
-        film = films[-1:]
-        yield rows.take(~heading)
+        films = pa.concat_arrays([current_film, ids.take(codes[is_heading])])
+        rows.columns["item"] = Column(films, np.cumsum(is_heading, dtype=np.int32))
+        current_film = films[-1:]
+        yield rows.take(~is_heading)

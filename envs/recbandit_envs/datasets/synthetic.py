@@ -1,6 +1,6 @@
 """Synthetic ratings in MovieLens's format, at any size.
 
-They have the structure that policies feed on: users have tastes in genres, popularity is skewed,
+They have the structure that policies can learn: users have tastes in genres, popularity is skewed,
 and each genre's quality drifts with the year of release.
 """
 
@@ -17,7 +17,8 @@ from recbandit_envs.files.folder import File
 GENRES = GENRES_100K.split("|")[1:]
 YEARS = np.arange(1980, 2001)
 MARKER = "SYNTHETIC.txt"
-_BLOCK = 2**20
+"""Written last, so it shows both that a folder's data is synthetic and that it is complete."""
+_BLOCK_ROWS = 2**20
 
 
 def generate(
@@ -32,14 +33,15 @@ def generate(
     Path(folder).mkdir(parents=True, exist_ok=True)
     Path(folder, MARKER).unlink(missing_ok=True)
 
-    commonness = rng.dirichlet(np.full(len(GENRES), 4.0))
-    genres = rng.choice(len(GENRES), (films, 3), p=commonness)
+    genre_shares = rng.dirichlet(np.full(len(GENRES), 4.0))
+    genres = rng.choice(len(GENRES), (films, 3), p=genre_shares)
+    # A film has up to three genres. An unused slot repeats the first.
     genres = np.where(rng.random((films, 3)) < [1, 0.6, 0.3], genres, genres[:, :1])
     year = rng.integers(len(YEARS), size=films)
     drift = rng.normal(0, 0.12, (len(YEARS), len(GENRES))).cumsum(axis=0)
-    standing = rng.normal(0, 0.35, len(GENRES)) + drift - drift.mean(axis=0)
-    quality = 3.5 + standing[year[:, None], genres].mean(axis=1) + rng.normal(0, 0.2, films)
-    popularity = np.cumsum(rng.permutation(1 / (np.arange(films) + films / 100)))
+    genre_quality = rng.normal(0, 0.35, len(GENRES)) + drift - drift.mean(axis=0)
+    quality = 3.5 + genre_quality[year[:, None], genres].mean(axis=1) + rng.normal(0, 0.2, films)
+    cumulative_popularity = np.cumsum(rng.permutation(1 / (np.arange(films) + films / 100)))
     movies = {
         "movieId": np.arange(1, films + 1),
         "title": [f"Synthetic film {film + 1} ({YEARS[year[film]]})" for film in range(films)],
@@ -47,21 +49,25 @@ def generate(
     }
     csv.write_csv(pa.table(movies), Path(folder, "movies.csv"))
 
-    kinds = rng.normal(0, 0.7, (6, len(GENRES)))
-    taste = kinds[rng.integers(len(kinds), size=users)] + rng.normal(0, 0.4, (users, len(GENRES)))
+    archetypes = rng.normal(0, 0.7, (6, len(GENRES)))
+    taste = archetypes[rng.integers(len(archetypes), size=users)]
+    taste += rng.normal(0, 0.4, (users, len(GENRES)))
     taste += rng.normal(0, 0.25, (users, 1))
     activity = rng.lognormal(0, 0.8, users)
-    ends = np.cumsum(1 + rng.multinomial(ratings - users, activity / activity.sum()))
+    user_ends = np.cumsum(1 + rng.multinomial(ratings - users, activity / activity.sum()))
     with Path(folder, "ratings.csv").open("wb") as file:
         file.write(b"userId,movieId,rating,timestamp\n")
-        for start in range(0, ratings, _BLOCK):
-            user = np.searchsorted(ends, np.arange(start, min(start + _BLOCK, ratings)), "right")
-            film = np.searchsorted(popularity, rng.random(len(user)) * popularity[-1])
-            liking = quality[film] + taste[user[:, None], genres[film]].mean(axis=1)
-            stars = np.rint(2 * (liking + rng.normal(0, 0.6, len(user)))).clip(1, 10).astype(int)
-            spelled = pa.array([f"{half / 2:.1f}" for half in range(11)]).take(stars)
+        for start in range(0, ratings, _BLOCK_ROWS):
+            rows = np.arange(start, min(start + _BLOCK_ROWS, ratings))
+            user = np.searchsorted(user_ends, rows, "right")
+            draws = rng.random(len(user)) * cumulative_popularity[-1]
+            film = np.searchsorted(cumulative_popularity, draws)
+            mean_rating = quality[film] + taste[user[:, None], genres[film]].mean(axis=1)
+            rating = mean_rating + rng.normal(0, 0.6, len(user))
+            half_stars = np.rint(2 * rating).clip(1, 10).astype(int)
+            rating_text = pa.array([f"{half / 2:.1f}" for half in range(11)]).take(half_stars)
             time = rng.integers(978_307_200, 1_104_537_600, len(user))  # 2001 to 2004
-            block = pa.table([user + 1, film + 1, spelled, time], ["u", "m", "r", "t"])
+            block = pa.table([user + 1, film + 1, rating_text, time], ["u", "m", "r", "t"])
             csv.write_csv(block, file, csv.WriteOptions(include_header=False, quoting_style="none"))
     Path(folder, MARKER).write_text("These ratings are synthetic. No person gave them.\n")
 

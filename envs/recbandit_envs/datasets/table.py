@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -17,6 +17,26 @@ from recbandit_envs.datasets.user_files import TableOption
 from recbandit_envs.files import columns, tables
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.header import Dialect, Wanted
+
+
+class _ColumnSpec(NamedTuple):
+    """How to find a column in a user's table."""
+
+    option: str
+    """The option that sets the column's name."""
+    default_names: Sequence[str]
+    required: bool
+
+
+class _ItemRow(NamedTuple):
+    """A row of the items table, as text. A column that the table lacks is empty."""
+
+    id: str
+    title: str
+    year: str
+    tags: str
+    join: str
+    """Its cell in `tags_join_column`."""
 
 
 class UserTables(RatingsRecipe, TagOptions, Dialect):
@@ -57,17 +77,19 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
 
     def inputs(self, source: Source) -> Inputs:
         return {
-            "ratings": files.main_tables(source, self.interactions, "interactions", "ratings"),
-            "items": files.other_tables(source, self.items, "items"),
-            "tags": [] if self.tags is None else files.other_tables(source, self.tags),
+            "ratings": files.source_tables(source, self.interactions, "interactions", "ratings"),
+            "items": files.find_tables(source, self.items, "items"),
+            "tags": [] if self.tags is None else files.find_tables(source, self.tags),
         }
 
     def read(self, inputs: Inputs) -> Dataset:
-        dates = {"time": ("time_column", ("timestamp", "time", "date"), True)}
+        dates = {"time": _ColumnSpec("time_column", ("timestamp", "time", "date"), required=True)}
         wanted = self._wanted(
-            user=("user_column", columns.USER_NAMES, True),
-            item=("item_column", columns.ITEM_NAMES, True),
-            rating=("rating_column", columns.RATING_NAMES, not self.is_click_log),
+            user=_ColumnSpec("user_column", columns.USER_NAMES, required=True),
+            item=_ColumnSpec("item_column", columns.ITEM_NAMES, required=True),
+            rating=_ColumnSpec(
+                "rating_column", columns.RATING_NAMES, required=not self.is_click_log
+            ),
             **(dates if self.needs_dates else {}),
         )
         parts = [p for table in inputs["ratings"] for p in tables.split(table, wanted, self)]
@@ -76,12 +98,14 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
 
         rows = self._item_rows(inputs)
         if inputs["tags"]:
-            tagged = self._long_tags(inputs, [(item, join) for item, _, _, _, join in rows])
+            tagged = self._tags_from_table(inputs, [(row.id, row.join) for row in rows])
         else:
-            tagged = self._listed_tags([(item, tags) for item, _, _, tags, _ in rows])
+            tagged = self._tags_from_cells([(row.id, row.tags) for row in rows])
         tags, notes = self.choose_tags(tagged)
-        items = [(item, title or item, tags.get(item, [])) for item, title, *_ in rows]
-        years = {row[0]: year for row in rows if (year := _year(row[2]) or year_in_title(row[1]))}
+        items = [(row.id, row.title or row.id, tags.get(row.id, [])) for row in rows]
+        years = {
+            row.id: year for row in rows if (year := _year(row.year) or year_in_title(row.title))
+        }
         return Dataset(list(items), parts, reading, years, notes)
 
     def check(self, tally: Tally, data: Dataset) -> None:
@@ -96,22 +120,27 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
             )
         super().check(tally, data)
 
-    def _item_rows(self, inputs: Inputs) -> list[tuple[str, ...]]:
-        item_names = columns.names(self.item_column, ())
+    def _item_rows(self, inputs: Inputs) -> list[_ItemRow]:
+        item_names = columns.candidate_names(self.item_column, ())
         wanted = self._wanted(
-            id=("items_id_column", (*item_names, *columns.ID_NAMES), True),
-            title=("title_column", columns.TITLE_NAMES, False),
-            year=("year_column", ("year", "release_year"), False),
-            tags=("tags_column", ("tags", "genres", "categories", "genre", "category"),
-                  not inputs["tags"]),
-            join=("tags_join_column", (), False),
-        )  # fmt: skip
+            id=_ColumnSpec("items_id_column", (*item_names, *columns.ID_NAMES), required=True),
+            title=_ColumnSpec("title_column", columns.TITLE_NAMES, required=False),
+            year=_ColumnSpec("year_column", ("year", "release_year"), required=False),
+            tags=_ColumnSpec(
+                "tags_column",
+                ("tags", "genres", "categories", "genre", "category"),
+                required=not inputs["tags"],
+            ),
+            join=_ColumnSpec("tags_join_column", (), required=False),
+        )
         blocks = tables.read(inputs["items"], wanted, self)
-        if not (rows := list(records(unique_ids(blocks), "id", "title", "year", "tags", "join"))):
+        rows = [_ItemRow(*cells) for cells in records(unique_ids(blocks), *_ItemRow._fields)]
+        if not rows:
             raise InputError(f"{tables.name_of(inputs['items'][0])} lists no items")
         return rows
 
-    def _listed_tags(self, cells: list[tuple[str, str]]) -> Iterator[tuple[str, str, float]]:
+    def _tags_from_cells(self, cells: list[tuple[str, str]]) -> Iterator[tuple[str, str, float]]:
+        """Yield (item, tag, 1) from (item, cell) pairs, where a cell lists an item's tags."""
         present = (mark for mark in "|;," if any(mark in cell for _, cell in cells))
         separator = self.tag_separator or next(present, "|")
         for item, cell in cells:
@@ -122,14 +151,18 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
                 tags = cell.split(separator)
             yield from ((item, tag, 1) for tag in tags)
 
-    def _long_tags(
+    def _tags_from_table(
         self, inputs: Inputs, joins: list[tuple[str, str]]
     ) -> Iterator[tuple[str, str, float]]:
+        """Yield (item, tag, weight) from the `tags` table, which has a row for each item and tag.
+
+        `joins` pairs each item's id with its cell in `tags_join_column`.
+        """
         given = [self.tags_join_column or self.items_id_column or self.item_column or "id"]
         wanted = self._wanted(
-            id=("tags_id_column", (*given, *columns.ID_NAMES), True),
-            tag=("tag_column", ("tag", "tag_name", "genre", "tag_id"), True),
-            weight=("weight_column", ("weight", "count", "relevance"), False),
+            id=_ColumnSpec("tags_id_column", (*given, *columns.ID_NAMES), required=True),
+            tag=_ColumnSpec("tag_column", ("tag", "tag_name", "genre", "tag_id"), required=True),
+            weight=_ColumnSpec("weight_column", ("weight", "count", "relevance"), required=False),
         )
         items: dict[str, list[str]] = {}
         for item, join in joins:
@@ -146,15 +179,16 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
             advice = "the id columns may not match: check tags_id_column and tags_join_column"
             raise InputError(f"no tag belongs to a listed item; {advice}")
 
-    def _wanted(self, **roles: tuple[str, Sequence[str], bool]) -> Wanted:
-        """Each column is (the option that names it, its usual names, whether it is needed)."""
+    def _wanted(self, **roles: _ColumnSpec) -> Wanted:
+        """The columns to read, by role. A column that the user has named is always required."""
         required, optional = {}, {}
-        for role, (option, usual, needed) in roles.items():
-            if (chosen := getattr(self, option)) or needed:
-                required[role] = columns.names(chosen, usual)
+        for role, spec in roles.items():
+            if (chosen := getattr(self, spec.option)) or spec.required:
+                required[role] = columns.candidate_names(chosen, spec.default_names)
             else:
-                optional[role] = usual
-        return Wanted(required, optional, options={role: c[0] for role, c in roles.items()})
+                optional[role] = spec.default_names
+        options = {role: spec.option for role, spec in roles.items()}
+        return Wanted(required, optional, options=options)
 
 
 def _year(cell: str) -> int | None:

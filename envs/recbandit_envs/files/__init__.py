@@ -1,1 +1,1 @@
-"""Reading tables from files, as people really save them."""
+"""Reading tables from text files, Parquet files and DataFrames, with errors that name the row."""

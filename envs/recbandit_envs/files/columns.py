@@ -1,31 +1,42 @@
-"""The usual names of users' columns, and whole small tables as records or vectors."""
+"""The column names that are recognised by default, and readers for tables that fit in memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.errors import InputError
-from recbandit_envs.files.cells import folded
+from recbandit_envs.files.cells import normalise_text
 from recbandit_envs.files.header import align
 from recbandit_envs.files.rows import Rows
 
-Vectors = tuple[list[tuple[str, ...]], list[str], Floats]
 ID_NAMES = ("id", "item_id", "item", "movie_id", "product_id")
 USER_NAMES = ("user", "user_id", "customer_id")
 ITEM_NAMES = ("item", "item_id", "movie_id", "product_id")
 RATING_NAMES = ("rating", "score", "stars", "count", "plays", "clicked", "click", "value")
 TITLE_NAMES = ("title", "name")
-EXCLUDE = " (if the column is not a feature, list it in exclude_columns)"
-TOTALS = {"total", "totals", "grand total", "sum"}
+EXCLUDE_ADVICE = " (if the column is not a feature, list it in exclude_columns)"
+TOTAL_ROW_LABELS = {"total", "totals", "grand total", "sum"}
 
 
-def names(chosen: str | None, usual: Sequence[str]) -> Sequence[str]:
-    return [chosen] if chosen else usual
+class Vectors(NamedTuple):
+    """A table whose rows are labelled feature vectors."""
+
+    labels: list[tuple[str, ...]]
+    """For each row, the text of its label columns, such as its id and title."""
+    feature_names: list[str]
+    values: Floats
+    """Rows x features."""
+
+
+def candidate_names(chosen: str | None, defaults: Sequence[str]) -> Sequence[str]:
+    """The names to look for a column under: the one that the user chose, or else the defaults."""
+    return [chosen] if chosen else defaults
 
 
 def records(blocks: Iterable[Rows], *names: str) -> Iterator[tuple[str, ...]]:
-    """The named cells of each row. A column that the table lacks is empty."""
+    """Yield each row's text in the named columns. A column that the table lacks is empty."""
     for rows in blocks:
         blank = [""] * len(rows)
         columns = (rows.texts(name) if name in rows.columns else blank for name in names)
@@ -39,7 +50,10 @@ def read_vectors(
     where: object,
     advice: str = "",
 ) -> Vectors:
-    """Each row's `labels`, then the names and the values of all the other columns."""
+    """Read the columns in `labels` as text, and every other column as a numeric feature.
+
+    `where` names the table in errors, and `advice` is appended to the error for a bad number.
+    """
     texts: list[tuple[str, ...]] = []
     features: list[str] = []
     values = []
@@ -56,6 +70,6 @@ def read_vectors(
             raise InputError(f"{error}{advice}") from None
     if not texts:
         raise InputError(f"{where} has no rows")
-    if TOTALS & set(map(folded, texts[-1])) and texts.count(texts[-1]) == 1:
+    if TOTAL_ROW_LABELS & set(map(normalise_text, texts[-1])) and texts.count(texts[-1]) == 1:
         raise InputError(f"the last row of {where} is a total, not data; delete it")
-    return texts, features, np.concatenate(values)
+    return Vectors(texts, features, np.concatenate(values))

@@ -19,6 +19,8 @@ CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 
 @dataclass(frozen=True)
 class File:
+    """A file, which may be compressed or be a member of a zip."""
+
     location: Location
     member: str | None = None
     """Its name inside the zip at `location`."""
@@ -37,12 +39,12 @@ class File:
         return self.name.rpartition(".")[0] or self.name
 
     @property
-    def family(self) -> str:
-        """What numbered shards have in common."""
+    def shard_group(self) -> str:
+        """The letters of its stem, which shards such as `ratings-1` and `ratings-2` share."""
         return re.sub(r"[\W\d_]", "", self.stem)
 
     @property
-    def is_plain(self) -> bool:
+    def is_seekable(self) -> bool:
         """Whether a range of its bytes can be read without what comes before."""
         return not (self.member or self._codec)
 
@@ -57,18 +59,19 @@ class File:
             raw = zipfile.ZipFile(raw).open(self.member)  # noqa: SIM115
         return pa.input_stream(raw, compression=self._codec)
 
-    def pieces(self, size: int = 2**22) -> Iterator[bytes]:
+    def chunks(self, size: int = 2**22) -> Iterator[bytes]:
+        """Its content, decompressed, up to `size` bytes at a time."""
         try:
             with self.stream() as stream:
-                while piece := stream.read(size):
-                    yield piece
+                while chunk := stream.read(size):
+                    yield chunk
         except (OSError, zipfile.BadZipFile) as error:
             raise InputError(f"cannot read {self}: {error}") from None
 
     def lines(self, encoding: str) -> Iterator[tuple[int, str]]:
         """Its lines that are not blank, with their numbers. For small files."""
         try:
-            text = b"".join(self.pieces()).decode(encoding)
+            text = b"".join(self.chunks()).decode(encoding)
         except UnicodeError as error:
             raise InputError(f"{self} is not {encoding} text: {error}") from None
         for number, line in enumerate(io.StringIO(text, newline=None), start=1):
@@ -79,13 +82,17 @@ class File:
         """A digest of its bytes as they are stored."""
         hasher = xxhash.xxh3_128()
         with self.location.open() as stored:
-            while piece := stored.read_buffer(2**20):
-                hasher.update(piece)
+            while chunk := stored.read_buffer(2**20):
+                hasher.update(chunk)
         return hasher.hexdigest()
 
 
 class Folder:
-    """The files of a folder or a zip. Given another file, `named`, the folder that it is in."""
+    """The files in a folder or a zip.
+
+    If `source` is any other file, these are the files in its parent folder, and `named` is that
+    file. Otherwise `named` is None.
+    """
 
     def __init__(self, source: Location) -> None:
         if not source.exists():
@@ -102,7 +109,7 @@ class Folder:
         return source.name.lower().endswith(".zip") and source.is_file()
 
     def find(self, *patterns: str) -> list[File]:
-        """The files that match the first of `patterns` that any file matches."""
+        """Try the glob `patterns` in order, and return the matches of the first that has any."""
         for pattern in patterns:
             found: dict[str, File] = {}
             for file in self.files:
@@ -110,18 +117,19 @@ class Folder:
                 if fnmatch(file.name, pattern.lower()) or str(file).endswith(f"/{pattern}"):
                     found.setdefault(str(file).rpartition("/")[0] + file.name, file)
             if found:
-                return sorted(found.values(), key=in_number_order)
+                return sorted(found.values(), key=natural_sort_key)
         return []
 
-    def need(self, *patterns: str) -> list[File]:
+    def require(self, *patterns: str) -> list[File]:
+        """Like `find`, but raises an InputError if nothing matches."""
         if found := self.find(*patterns):
             return found
         held = ", ".join(file.name for file in self.files[:8]) or "nothing"
         raise InputError(f"{self.location} has no {' or '.join(patterns)}; it holds {held}")
 
 
-def in_number_order(file: File) -> str:
-    """Sorts `part-2` before `part-10`."""
+def natural_sort_key(file: File) -> str:
+    """A key that compares digits as numbers, so that `part-2` sorts before `part-10`."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file))
 
 

@@ -20,38 +20,51 @@ ENCODING_ADVICE = "save it as UTF-8, or set encoding (such as cp1252 or utf-16)"
 
 
 def plain(name: str) -> str:
-    """A name without case, spaces or punctuation, so that `User ID` is `user_id`."""
+    """Normalise a column name's case, spaces and punctuation, so `User ID` matches `user_id`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
 
 
-def align(names: Sequence[str], expected: Sequence[str], these: str, those: str) -> list[int]:
-    """Where each of `expected` is in `names`. The two must hold the same features."""
+def align(
+    names: Sequence[str], expected: Sequence[str], names_from: str, expected_from: str
+) -> list[int]:
+    """The position in `names` of each of `expected`.
+
+    Both must list the same features. If they do not, the error calls their tables `names_from` and
+    `expected_from`.
+    """
     exact = {name: at for at, name in enumerate(names)}
     loose = {plain(name): at for at, name in enumerate(names)}
     positions = []
     for name in expected:
         if (position := exact.get(name, loose.get(plain(name)))) is None:
-            raise InputError(f"the feature '{name}' is in {those} but not in {these}")
+            raise InputError(f"the feature '{name}' is in {expected_from} but not in {names_from}")
         positions.append(position)
     for position in set(range(len(names))) - set(positions):
-        raise InputError(f"the feature '{names[position]}' is in {these} but not in {those}")
+        raise InputError(
+            f"the feature '{names[position]}' is in {names_from} but not in {expected_from}"
+        )
     return positions
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns to read. Each has a role, and the names that it may go by, best first."""
+    """The columns to read from a table.
+
+    A column's *role* is what the code calls it, such as `user`. `required` and `optional` map each
+    role to the names that it may have in a header, in order of preference.
+    """
 
     required: Mapping[str, Sequence[str]]
     optional: Mapping[str, Sequence[str]] = field(default_factory=dict)
     others: bool = False
     """Whether to read every other column too, with its name as its role."""
     options: Mapping[str, str] = field(default_factory=dict)
-    """By role, the option with which a user names the column."""
+    """For each role, the option that sets its column's name. Errors suggest it."""
     excluded: Sequence[str] = ()
     """Columns that `others` leaves out."""
 
     def found(self, header: Sequence[str]) -> dict[str, int]:
+        """The position in `header` of each required or optional role that it has."""
         names = [plain(name) for name in header]
         positions = {}
         for role, spellings in {**self.required, **self.optional}.items():
@@ -60,6 +73,11 @@ class Wanted:
         return positions
 
     def positions(self, header: Sequence[str], where: object) -> dict[str, int]:
+        """The position in `header` of every column to read, by role.
+
+        Raises an InputError, which calls the table `where`, if a required column is missing or a
+        column to read appears twice.
+        """
         positions = self.found(header)
         for role, spellings in self.required.items():
             if role not in positions:
@@ -83,14 +101,15 @@ class Wanted:
 
 
 class Dialect(Options):
-    """What a text file cannot say about itself."""
+    """Options for reading a text file that cannot be detected reliably from its content."""
 
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
     quoted: bool = True
+    """Whether double quotes enclose cells. If not, they are ordinary text."""
 
 
-USUAL = Dialect()
+DEFAULT_DIALECT = Dialect()
 
 
 @dataclass(frozen=True)
@@ -98,20 +117,26 @@ class Layout:
     """How to parse a delimited text file."""
 
     separator: str
-    width: int
+    column_count: int
     positions: Mapping[str, int]
-    skip: int = 0
+    """The position of each column to read, by role."""
+    skip_rows: int = 0
     """Lines before the first row of data."""
     encoding: str = "utf-8"
     quoted: bool = False
 
 
-def find_layout(file: File, wanted: Wanted, dialect: Dialect = USUAL) -> Layout:
-    """The header is the first row, under any common separator, that has the wanted columns."""
+def find_layout(file: File, wanted: Wanted, dialect: Dialect = DEFAULT_DIALECT) -> Layout:
+    """Detect a text file's separator and header row.
+
+    Each of the first lines is split at each common separator. The header is the candidate with the
+    most required columns. Ties go to one with several named columns, then to the earliest line,
+    then to the one with the most columns.
+    """
     encoding = dialect.encoding
     try:
         decoder = codecs.getincrementaldecoder(encoding)()
-        start = next(file.pieces(2**20), b"")
+        start = next(file.chunks(2**20), b"")
         head = decoder.decode(start, final=len(start) < 2**20).removeprefix("\ufeff")
     except LookupError:
         raise InputError(f"unknown encoding '{encoding}'") from None
@@ -125,8 +150,8 @@ def find_layout(file: File, wanted: Wanted, dialect: Dialect = USUAL) -> Layout:
             cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
             header = [cell.strip() for cell in cells]
             matches = len(wanted.found(header).keys() & wanted.required.keys())
-            merit = (matches, sum(map(bool, header)) > 1, -skip, len(header))
-            candidates.append((merit, skip, separator, header))
+            score = (matches, sum(map(bool, header)) > 1, -skip, len(header))
+            candidates.append((score, skip, separator, header))
     if not head.strip():
         raise InputError(f"{file} is empty")
     _, skip, separator, header = max(candidates)

@@ -1,4 +1,4 @@
-"""Catching a stray quote, which makes Arrow swallow the rows that follow without an error."""
+"""Detecting an unclosed quote, after which Arrow silently reads later rows as part of one cell."""
 
 import csv
 import io
@@ -9,26 +9,30 @@ from recbandit_envs.files.header import Layout
 
 
 class LineCounter:
-    """Passes bytes through. Fewer rows than lines means that some cell spans several."""
+    """Counts the lines in a stream of bytes, which it passes on unchanged.
+
+    If a file parses to fewer rows than it has lines, some cell spans lines, and `check_quotes` is
+    needed.
+    """
 
     def __init__(self) -> None:
-        self._feeds = self._returns = 0
-        self._is_open = False
+        self._line_feeds = self._carriage_returns = 0
+        self._ends_mid_line = False
 
     def __call__(self, data: bytes) -> bytes:
         if data:
-            self._feeds += data.count(b"\n")
-            self._returns += 0 if self._feeds else data.count(b"\r")
-            self._is_open = data[-1:] not in b"\r\n"
+            self._line_feeds += data.count(b"\n")
+            self._carriage_returns += 0 if self._line_feeds else data.count(b"\r")
+            self._ends_mid_line = data[-1:] not in b"\r\n"
         return data
 
     @property
     def lines(self) -> int:
-        return (self._feeds or self._returns) + self._is_open
+        return (self._line_feeds or self._carriage_returns) + self._ends_mid_line
 
 
 def check_quotes(file: File, layout: Layout) -> None:
-    """Refuse a cell of several lines, unless it is quoted properly."""
+    """Raise an InputError if a cell spans several lines and is not quoted properly."""
     limit = csv.field_size_limit(2**24)
     try:
         with io.TextIOWrapper(file.stream(), layout.encoding, "replace", newline="") as text:

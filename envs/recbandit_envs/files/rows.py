@@ -1,4 +1,4 @@
-"""A block of a table's rows, which can say where a bad cell is."""
+"""Blocks of a table's rows, held as dictionary-encoded text, with errors that name the bad cell."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,22 +13,27 @@ from recbandit_envs.core.arrays import Array, Ints, Mask
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.cells import BadCell, to_months, to_numbers
 
-IDS = ("user", "item", "id", "join", "label")
+ID_ROLES = ("user", "item", "id", "join", "label")
 """The roles of columns that hold ids."""
 
 
 class Column(NamedTuple):
-    """Row `i` holds `distinct[codes[i]]`. Work is done once a value, not once a row."""
+    """A dictionary-encoded column: row `i` holds `distinct[codes[i]]`.
+
+    Parsing and checking then cost one operation for each distinct value instead of each row.
+    """
 
     distinct: Any
+    """An Arrow array of text, or a numpy array once parsed. Cleaning may leave duplicates."""
     codes: Ints
+    """For each row, a position in `distinct`."""
 
     def values(self) -> Array:
         return np.asarray(self.distinct)[self.codes]
 
-    def take(self, rows: Mask) -> "Column":
-        """These rows alone, without the values that only other rows had."""
-        codes = self.codes[rows]
+    def take(self, kept: Mask) -> "Column":
+        """The rows where `kept` is true. Values that no kept row holds leave `distinct`."""
+        codes = self.codes[kept]
         used = np.bincount(codes, minlength=len(self.distinct)) > 0
         renumbered = (np.cumsum(used, dtype=np.int32) - 1)[codes]
         return Column(self.distinct.take(np.flatnonzero(used)), renumbered)
@@ -36,21 +41,23 @@ class Column(NamedTuple):
 
 @dataclass
 class Rows:
+    """A block of a table's rows."""
+
     columns: dict[str, Column]
-    """Each column's text, without surrounding spaces. A missing value is empty."""
+    """By role, each column's text without surrounding spaces. A missing value is empty text."""
     locate: Callable[[int], str]
-    """Names the file and row at a position in this block."""
-    continental: bool = False
+    """Given a row's position in this block, returns its file and row number for an error."""
+    semicolon_separated: bool = False
 
     @classmethod
     def of(
         cls, arrays: dict[str, pa.Array], locate: Callable[[int], str], separator: str = ""
     ) -> "Rows":
-        """From Arrow arrays of any type, leaving out the rows that are empty."""
+        """Convert Arrow arrays of any type to text, leaving out rows whose cells are all empty."""
         columns = {}
         for name, array in arrays.items():
             try:
-                columns[name] = _as_text(array, name in IDS)
+                columns[name] = _as_text(array, name in ID_ROLES)
             except pa.ArrowException:
                 problem = f"{name} holds {array.type}, which cannot be read as text or numbers"
                 raise InputError(f"{locate(0)}: {problem}") from None
@@ -65,7 +72,9 @@ class Rows:
     def take(self, kept: Mask) -> "Rows":
         columns = {name: column.take(kept) for name, column in self.columns.items()}
         return Rows(
-            columns, lambda row: self.locate(int(np.flatnonzero(kept)[row])), self.continental
+            columns,
+            lambda row: self.locate(int(np.flatnonzero(kept)[row])),
+            self.semicolon_separated,
         )
 
     def is_empty(self, name: str) -> Mask:
@@ -76,7 +85,7 @@ class Rows:
         return self.columns[name].values().tolist()
 
     def ids(self, name: str) -> Column:
-        """A column in which no cell may be empty."""
+        """The column's text. Raises an InputError if any cell is empty."""
         column = self.columns[name]
         if (position := pc.index(column.distinct, "").as_py()) >= 0:
             self.refuse(name, position, "is empty")
@@ -84,13 +93,15 @@ class Rows:
 
     def numbers(self, name: str, decimal: str | None = None) -> Column:
         self.ids(name)
-        return self._convert(name, lambda texts: to_numbers(texts, decimal, self.continental))
+        return self._convert(
+            name, lambda texts: to_numbers(texts, decimal, self.semicolon_separated)
+        )
 
     def months(self, name: str, time_format: str | None = None) -> Column:
         return self._convert(name, lambda texts: to_months(texts, time_format))
 
     def require(self, name: str, acceptable: Mask, problem: str) -> None:
-        """Refuse the column unless each of its distinct values is `acceptable`."""
+        """Raise an InputError unless `acceptable`, a flag for each distinct value, is all true."""
         if not acceptable.all():
             self.refuse(name, int(acceptable.argmin()), problem)
 
@@ -110,6 +121,7 @@ class Rows:
 
 
 def _as_text(array: pa.Array, is_id: bool) -> Column:
+    """Encode an array as trimmed NFC text. A list is joined with `|`, and an id 7.0 becomes 7."""
     if pa.types.is_nested(array.type):  # A list of tags.
         lists = array.cast(pa.list_(pa.string())).to_pylist()
         array = pa.array(["|".join(filter(None, tags or ())) for tags in lists], pa.string())
@@ -119,8 +131,10 @@ def _as_text(array: pa.Array, is_id: bool) -> Column:
     distinct = array.dictionary
     if pa.types.is_floating(distinct.type):
         # pandas turns whole-number ids into floats, which Arrow would spell as 1e+10.
-        whole = pc.and_(pc.equal(pc.floor(distinct), distinct), pc.less(pc.abs(distinct), 2.0**53))
-        digits = pc.if_else(whole, distinct, None).cast(pa.int64()).cast(pa.string())
+        is_integer = pc.and_(
+            pc.equal(pc.floor(distinct), distinct), pc.less(pc.abs(distinct), 2.0**53)
+        )
+        digits = pc.if_else(is_integer, distinct, None).cast(pa.int64()).cast(pa.string())
         distinct = pc.coalesce(digits, distinct.cast(pa.string()))
     distinct = pc.utf8_trim_whitespace(distinct.cast(pa.string()))
     if pc.any(pc.invert(pc.string_is_ascii(distinct))).as_py():

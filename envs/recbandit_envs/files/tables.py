@@ -1,4 +1,4 @@
-"""Tables as parts that can be read in parallel: text files, Parquet files and DataFrames."""
+"""Splitting text files, Parquet files and DataFrames into parts that can be read in parallel."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +12,14 @@ from pyarrow import csv
 
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.folder import File
-from recbandit_envs.files.header import ENCODING_ADVICE, USUAL, Dialect, Layout, Wanted, find_layout
+from recbandit_envs.files.header import (
+    DEFAULT_DIALECT,
+    ENCODING_ADVICE,
+    Dialect,
+    Layout,
+    Wanted,
+    find_layout,
+)
 from recbandit_envs.files.quotes import LineCounter, check_quotes
 from recbandit_envs.files.rows import Rows
 
@@ -22,6 +29,8 @@ Table: TypeAlias = File | pa.Table
 
 
 class Part(Protocol):
+    """A piece of a table that one worker can read by itself, as blocks of rows."""
+
     @property
     def size(self) -> int:
         """Roughly how many bytes there are to read."""
@@ -31,16 +40,19 @@ class Part(Protocol):
 
 @dataclass(frozen=True)
 class TextPart:
+    """A delimited text file, or a range of its lines."""
+
     file: File
     layout: Layout
-    span: tuple[int, int] | None = None
-    """A range of whole lines, in bytes, or None for the whole file."""
+    byte_range: tuple[int, int] | None = None
+    """The start and end offsets, both at line boundaries, or None for the whole file."""
     rewrite: Callable[[bytes], bytes] | None = None
-    """Applied to the bytes before they are parsed."""
+    """Applied to the bytes before they are parsed. Only for a whole file without quoting."""
 
     @property
     def size(self) -> int:
-        return self.span[1] - self.span[0] if self.span else self.file.location.size()
+        start, end = self.byte_range or (0, self.file.location.size())
+        return end - start
 
     def __iter__(self) -> Iterator[Rows]:
         for arrays, locate in self.batches():
@@ -49,21 +61,22 @@ class TextPart:
     def batches(self) -> Iterator[tuple[dict[str, pa.Array], Callable[[int], str]]]:
         """Blocks of raw columns, each with a function that names a row's place in the file."""
         layout = self.layout
-        skip = 0 if self.span and self.span[0] else layout.skip
-        blank: list[int] = []
-        ragged: list[Any] = []
+        skip = 0 if self.byte_range and self.byte_range[0] else layout.skip_rows
+        blank_rows: list[int] = []
+        ragged_rows: list[Any] = []
 
         def on_ragged_row(row: Any) -> str:
             if row.text.strip(f" \t\x1a{layout.separator}"):
-                ragged.append(row)
+                ragged_rows.append(row)
                 return "error"
-            blank.append(row.number)
+            blank_rows.append(row.number)
             return "skip"
 
-        def place(row: int) -> str:
-            for number in blank:
+        def locate_parsed(row: int) -> str:
+            # Skipped rows are missing from the batches, but count in the file's numbering.
+            for number in blank_rows:
                 row += number <= row
-            return self._place(row)
+            return self._locate(row)
 
         columns = sorted({str(position) for position in layout.positions.values()})
         first, counter = skip + 1, LineCounter()
@@ -74,7 +87,7 @@ class TextPart:
                     use_threads=False,  # Threads would lose the row numbers.
                     block_size=PART_BYTES + 2**20,
                     skip_rows=skip,
-                    column_names=[str(position) for position in range(layout.width)],
+                    column_names=[str(position) for position in range(layout.column_count)],
                     encoding=layout.encoding,
                 ),
                 csv.ParseOptions(
@@ -89,19 +102,21 @@ class TextPart:
                 ),
             ):
                 arrays = {role: batch[str(at)] for role, at in layout.positions.items()}
-                yield arrays, lambda row, first=first: place(first + row)  # type: ignore[misc]
+                yield arrays, lambda row, first=first: locate_parsed(first + row)  # type: ignore[misc]
                 first += len(batch)
-            if counter.lines >= first + len(blank):
+            # More lines than rows: some cell spans lines, perhaps because of an unclosed quote.
+            if counter.lines >= first + len(blank_rows):
                 check_quotes(self.file, layout)
         except FileNotFoundError:
             raise
         except (pa.ArrowInvalid, OSError, UnicodeError, BadZipFile) as error:
-            if layout.quoted and (ragged or "straddl" in str(error)):
+            # An unclosed quote also shows as a ragged row, or a cell that "straddles" blocks.
+            if layout.quoted and (ragged_rows or "straddl" in str(error)):
                 check_quotes(self.file, layout)
-            if ragged:
-                row = ragged[0]
+            if ragged_rows:
+                row = ragged_rows[0]
                 raise InputError(
-                    f"{self._place(row.number)}: expected {layout.width} fields but found "
+                    f"{self._locate(row.number)}: expected {layout.column_count} fields but found "
                     f"{row.actual_columns} in {row.text!r:.80}"
                 ) from None
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
@@ -110,21 +125,22 @@ class TextPart:
             raise InputError(f"cannot read {self.file}: {error}") from None
 
     def _content(self, rewrite: Callable[[bytes], bytes] | None) -> Any:
-        if self.span:
+        if self.byte_range:
             with self.file.location.open() as file:
-                file.seek(self.span[0])
+                file.seek(self.byte_range[0])
                 return pa.BufferReader(file.read_buffer(self.size))
         if rewrite:
             return pa.TransformInputStream(self.file.stream(), lambda data: rewrite(bytes(data)))
         return self.file.stream()
 
-    def _place(self, row: int) -> str:
-        before = self.span[0] if self.span else 0
-        for piece in self.file.pieces():
-            if before <= 0:
+    def _locate(self, row: int) -> str:
+        """Name a row of this part by its number in the file, counting the lines before the part."""
+        bytes_before = self.byte_range[0] if self.byte_range else 0
+        for chunk in self.file.chunks():
+            if bytes_before <= 0:
                 break
-            row += piece[:before].count(b"\n")
-            before -= len(piece)
+            row += chunk[:bytes_before].count(b"\n")
+            bytes_before -= len(chunk)
         return f"{self.file}, row {row}"
 
 
@@ -134,14 +150,16 @@ class ArrowPart:
 
     table: Table
     columns: Mapping[str, str]
+    """The name of each column to read, by role."""
     size: int
     first_row: int
-    groups: Sequence[int] = ()
+    """How many of the table's rows come before this part."""
+    row_groups: Sequence[int] = ()
 
     def __iter__(self) -> Iterator[Rows]:
         names = sorted(set(self.columns.values()))
         if isinstance(self.table, File):
-            batches = _parquet(self.table).iter_batches(PART_ROWS, self.groups, names)
+            batches = _parquet(self.table).iter_batches(PART_ROWS, self.row_groups, names)
         else:
             batches = self.table.select(names).to_batches(PART_ROWS)
         first = self.first_row + 1
@@ -152,8 +170,8 @@ class ArrowPart:
             first += len(batch)
 
 
-def split(table: Table, wanted: Wanted, dialect: Dialect = USUAL) -> Sequence[Part]:
-    """The parts of a table that has a header."""
+def split(table: Table, wanted: Wanted, dialect: Dialect = DEFAULT_DIALECT) -> Sequence[Part]:
+    """Find the `wanted` columns in a table's header, and split the table into parts."""
     if isinstance(table, File) and not table.name.endswith((".parquet", ".pq")):
         if table.name.endswith((".xlsx", ".xls")):
             raise InputError(f"{table} is a workbook; save it as CSV")
@@ -174,11 +192,15 @@ def split(table: Table, wanted: Wanted, dialect: Dialect = USUAL) -> Sequence[Pa
 
 
 def split_text(file: File, layout: Layout) -> list[TextPart]:
-    """Cut a file at line ends, unless it is compressed or a line end may be inside quotes."""
+    """Split a text file at line ends, into parts of about PART_BYTES.
+
+    It stays in one part if it is compressed, is not UTF-8, or has quotes, which may enclose a line
+    end.
+    """
     size = file.location.size()
-    if size <= PART_BYTES or not file.is_plain or layout.encoding != "utf-8":
+    if size <= PART_BYTES or not file.is_seekable or layout.encoding != "utf-8":
         return [TextPart(file, layout)]
-    if layout.quoted and any(b'"' in piece for piece in file.pieces(2**18)):
+    if layout.quoted and any(b'"' in chunk for chunk in file.chunks(2**18)):
         return [TextPart(file, layout)]
     cuts = [0]
     with file.location.open() as stream:
@@ -187,17 +209,20 @@ def split_text(file: File, layout: Layout) -> list[TextPart]:
             if (line_end := stream.read(2**16).find(b"\n")) >= 0:
                 cuts.append(target + line_end + 1)
     unquoted = replace(layout, quoted=False)
-    return [TextPart(file, unquoted, span) for span in pairwise(sorted({*cuts, size}))]
+    return [TextPart(file, unquoted, byte_range) for byte_range in pairwise(sorted({*cuts, size}))]
 
 
-def read(shards: Sequence[Table], wanted: Wanted, dialect: Dialect = USUAL) -> Iterator[Rows]:
+def read(
+    shards: Sequence[Table], wanted: Wanted, dialect: Dialect = DEFAULT_DIALECT
+) -> Iterator[Rows]:
+    """Yield the rows of each shard in turn, in this thread."""
     for table in shards:
         for part in split(table, wanted, dialect):
             yield from part
 
 
 def as_arrow(value: Any) -> Any:
-    """A DataFrame as an Arrow table, and anything else as it is."""
+    """Convert a pandas DataFrame to an Arrow table. Any other value is returned unchanged."""
     pandas = sys.modules.get("pandas")
     if not (pandas and isinstance(value, pandas.DataFrame)):
         return value
@@ -215,8 +240,10 @@ def _parquet(file: File) -> Any:
     from pyarrow import parquet
 
     try:
-        whole = file.location.open() if file.is_plain else pa.py_buffer(b"".join(file.pieces()))
-        return parquet.ParquetFile(whole)
+        content = (
+            file.location.open() if file.is_seekable else pa.py_buffer(b"".join(file.chunks()))
+        )
+        return parquet.ParquetFile(content)
     except pa.ArrowInvalid as error:
         raise InputError(f"cannot read {file}: {error}") from None
 
