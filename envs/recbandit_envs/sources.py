@@ -16,7 +16,7 @@ from recbandit_envs.core.errors import InputError, unknown
 from recbandit_envs.core.home import home
 from recbandit_envs.core.location import Location
 from recbandit_envs.datasets import FORMATS, downloads, recognise, synthetic
-from recbandit_envs.datasets.user_files import passed_over
+from recbandit_envs.datasets.user_files import unread_lookalikes
 from recbandit_envs.files.folder import File, Folder
 from recbandit_envs.files.tables import as_arrow
 from recbandit_envs.world.environment import ENVIRONMENT_FOLDER, Environment
@@ -60,7 +60,7 @@ class EnvironmentSpec:
         recipe = FORMATS[name].parse(settings, f"format {name}")
         if not isinstance(source, str):
             read = [table for tables in recipe.inputs(source).values() for table in tables]
-            named = isinstance(source, Location) and Folder(source).named
+            named = isinstance(source, Location) and Folder(source).named_file
             if named and not any(isinstance(file, File) and file == named for file in read):
                 raise InputError(f"format {name} does not read {named}; give its folder")
         return cls(source, name, recipe)
@@ -90,8 +90,10 @@ class EnvironmentSpec:
                 built = _finish(self.recipe.build(inputs, engine), self.format, settings)
                 built.save(folder)
         files = [table for table in inputs.get("items", []) if isinstance(table, File)]
-        is_synthetic = any(synthetic.is_beside(file) for file in files)
-        unread = [f"{file.name} is not read." for file in passed_over(self.source, inputs)[:5]]
+        is_synthetic = any(synthetic.is_synthetic(file) for file in files)
+        unread = [
+            f"{file.name} is not read." for file in unread_lookalikes(self.source, inputs)[:5]
+        ]
         notes = built.facts["notes"] + unread
         facts = built.facts | {"synthetic": is_synthetic, "notes": notes}
         return replace(built, name=name, facts=facts)

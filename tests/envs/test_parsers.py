@@ -16,10 +16,10 @@ from recbandit_envs.files import tables
 from recbandit_envs.files.cells import BadCell, to_months, to_numbers
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.folder import File
-from recbandit_envs.files.header import Wanted
+from recbandit_envs.files.header import ColumnSelection
 from support import write
 
-WANTED = Wanted({"a": ["a"], "b": ["b"]})
+WANTED = ColumnSelection({"a": ["a"], "b": ["b"]})
 cell = st.text(st.sampled_from('ab07 ,;|\t"\n\\é'), min_size=1, max_size=6).map(lambda t: f"x{t}y")
 
 

@@ -24,7 +24,7 @@ class Ratings(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reading:
+class RatingsParser:
     """Parses a part's columns `user`, `item`, `rating` and `time` into blocks of Ratings."""
 
     scale: tuple[float, float] | None = None
@@ -64,7 +64,7 @@ class Dataset:
     items: list[tuple[str, str, Sequence[str]]]
     """Every listed item's id, title and feature names."""
     parts: Sequence[Part]
-    reading: Reading
+    reading: RatingsParser
     years: dict[str, int] = field(default_factory=dict)
     """Release years by item id, where known."""
     notes: list[str] = field(default_factory=list)

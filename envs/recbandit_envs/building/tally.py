@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbandit_envs.building.dataset import Dataset, Ratings, Reading, round_ratings
+from recbandit_envs.building.dataset import Dataset, Ratings, RatingsParser, round_ratings
 from recbandit_envs.building.sample import UserSample, hash_ids
 from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.catalogue import Catalogue
@@ -165,7 +165,7 @@ class Periods:
 class Aggregator:
     """Reads parts of the ratings into a Tally. Ray workers receive a pickled copy."""
 
-    reading: Reading
+    reading: RatingsParser
     item_ids: pa.Array
     """The catalogue's items, followed by the listed items that have no features."""
     offsets: Ints

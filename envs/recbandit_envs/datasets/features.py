@@ -21,7 +21,7 @@ from recbandit_envs.datasets import user_files as files
 from recbandit_envs.datasets.items import unique_ids
 from recbandit_envs.datasets.user_files import TableOption
 from recbandit_envs.files import columns, tables
-from recbandit_envs.files.header import Dialect, Wanted, align
+from recbandit_envs.files.header import ColumnSelection, Dialect, align
 from recbandit_envs.world.environment import Environment
 
 
@@ -46,7 +46,7 @@ class Features(Recipe, Dialect):
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
         def read(role: str, ids: tuple[str, ...]) -> columns.Vectors:
             title = {"title": columns.TITLE_NAMES}
-            wanted = Wanted({"id": ids}, title, others=True, excluded=self.exclude_columns)
+            wanted = ColumnSelection({"id": ids}, title, others=True, excluded=self.exclude_columns)
             blocks = unique_ids(tables.read(inputs[role], wanted, self))
             where = tables.name_of(inputs[role][-1])
             return columns.read_vectors(

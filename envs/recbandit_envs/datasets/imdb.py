@@ -27,7 +27,7 @@ from recbandit_envs.core.arrays import Array
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.folder import File
-from recbandit_envs.files.header import Dialect, Wanted, find_layout
+from recbandit_envs.files.header import ColumnSelection, Dialect, find_layout
 from recbandit_envs.files.rows import Rows
 from recbandit_envs.files.tables import TextPart, split_text
 from recbandit_envs.world.environment import Environment
@@ -176,6 +176,6 @@ def _with_title_numbers(parts: Sequence[TextPart]) -> Iterator[tuple[dict[str, p
 
 
 def _parts(file: File, **names: str) -> list[TextPart]:
-    wanted = Wanted({role: [name] for role, name in names.items()})
+    wanted = ColumnSelection({role: [name] for role, name in names.items()})
     # A title may open a double quote and never close it.
     return split_text(file, find_layout(file, wanted, Dialect(quoted=False)))

@@ -12,7 +12,7 @@ from recbandit_envs.core.options import Names
 from recbandit_envs.datasets import user_files as files
 from recbandit_envs.files import columns, tables
 from recbandit_envs.files.cells import normalise_text
-from recbandit_envs.files.header import Dialect, Wanted
+from recbandit_envs.files.header import ColumnSelection, Dialect
 from recbandit_envs.files.rows import Rows
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.rewards import LabelReward
@@ -73,7 +73,7 @@ class Labels(Recipe, Dialect):
         if self.id_column:
             required["id"] = [self.id_column]
         optional = {} if self.id_column else {"id": ["id", *columns.USER_NAMES]}
-        wanted = Wanted(
+        wanted = ColumnSelection(
             required,
             optional,
             others=True,

@@ -1,12 +1,12 @@
 """Last.fm as published for HetRec 2011: plays of artists, and the tags that users gave them."""
 
-from recbandit_envs.building.dataset import Dataset, Reading
+from recbandit_envs.building.dataset import Dataset, RatingsParser
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import split_lines
 from recbandit_envs.datasets.tags import TagOptions
 from recbandit_envs.files import tables
-from recbandit_envs.files.header import Wanted
+from recbandit_envs.files.header import ColumnSelection
 
 
 class LastFm(RatingsRecipe, TagOptions):
@@ -28,10 +28,10 @@ class LastFm(RatingsRecipe, TagOptions):
         tags, notes = self.choose_tags(
             (artist, names.get(tag, ""), 1) for _user, artist, tag, _date in tagged
         )
-        plays = Wanted({"user": ["userID"], "item": ["artistID"], "rating": ["weight"]})
+        plays = ColumnSelection({"user": ["userID"], "item": ["artistID"], "rating": ["weight"]})
         return Dataset(
             items=[(artist, name, tags.get(artist, [])) for artist, name, _ in artists],
             parts=tables.split(inputs["user_artists"][0], plays),
-            reading=Reading(counts=True),
+            reading=RatingsParser(counts=True),
             notes=notes,
         )

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from recbandit_envs.building.calibration import Formula
-from recbandit_envs.building.dataset import Dataset, Reading
+from recbandit_envs.building.dataset import Dataset, RatingsParser
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import NO_TAG, split_lines, unique_ids, year_in_title
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.folder import File
-from recbandit_envs.files.header import Layout, Wanted
+from recbandit_envs.files.header import ColumnSelection, Layout
 
 NOT_GENRES = {"imax", "unknown", *NO_TAG}
 GENRES_100K = (
@@ -34,7 +34,7 @@ class MovieLens(RatingsRecipe):
         # Exact names come first, so that a `ratings_backup.csv` beside `ratings.csv` is not read
         # as a shard, which would count every rating twice.
         patterns = ("ratings.csv", "ratings.dat", "u.data", "ratings*.csv", "ratings*.dat")
-        ratings = [folder.named] if folder.named else folder.require(*patterns)
+        ratings = [folder.named_file] if folder.named_file else folder.require(*patterns)
         if _extension(ratings[0]) not in ITEM_FILES:
             raise InputError(f"{ratings[0]} is not one of MovieLens's ratings files")
         return {"ratings": ratings, "items": folder.require(ITEM_FILES[_extension(ratings[0])])[:1]}
@@ -46,7 +46,7 @@ class MovieLens(RatingsRecipe):
         ]
         years = {item: year for item, title, _ in items if (year := year_in_title(title))}
         half_stars = _extension(inputs["ratings"][0]) == "csv"
-        reading = Reading(self.scale or (0.5 if half_stars else 1.0, 5.0))
+        reading = RatingsParser(self.scale or (0.5 if half_stars else 1.0, 5.0))
         parts = [part for file in inputs["ratings"] for part in self._parts(file)]
         return Dataset(list(items), parts, reading, years)
 
@@ -55,7 +55,7 @@ class MovieLens(RatingsRecipe):
         if self.needs_dates:
             names["time"] = ["timestamp"]
         if _extension(file) == "csv":
-            return tables.split(file, Wanted(names))
+            return tables.split(file, ColumnSelection(names))
         # Arrow's separators are one character, so `::` is two of them around an empty column.
         separator, stride = (":", 2) if _extension(file) == "dat" else ("\t", 1)
         positions = {role: stride * position for position, role in enumerate(names)}
@@ -79,7 +79,7 @@ def _films(file: File) -> Iterator[tuple[str, str, list[str]]]:
             rest, separator, genres = genres.rpartition("::")  # A title may contain `::`.
             yield item, title + separator + rest, genres.split("|")
     else:
-        wanted = Wanted({"id": ["movieId"], "title": ["title"], "genres": ["genres"]})
+        wanted = ColumnSelection({"id": ["movieId"], "title": ["title"], "genres": ["genres"]})
         blocks = unique_ids(tables.read([file], wanted))
         for item, title, genres in records(blocks, "id", "title", "genres"):
             yield item, title, [genre.strip() for genre in genres.split("|")]

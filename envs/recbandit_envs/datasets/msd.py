@@ -1,6 +1,6 @@
 """The Million Song Dataset: Taste Profile play counts, with tagtraum's genres."""
 
-from recbandit_envs.building.dataset import Dataset, Reading
+from recbandit_envs.building.dataset import Dataset, RatingsParser
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import split_lines
@@ -31,4 +31,4 @@ class MillionSong(RatingsRecipe):
             song_genres.extend(genres.get(track, []))
         layout = Layout("\t", 3, {"user": 0, "item": 1, "rating": 2})
         parts = tables.split_text(inputs["plays"][0], layout)
-        return Dataset(list(songs.values()), parts, Reading(counts=True))
+        return Dataset(list(songs.values()), parts, RatingsParser(counts=True))

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbandit_envs.building.dataset import Dataset, Reading
+from recbandit_envs.building.dataset import Dataset, RatingsParser
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import split_lines
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import records
-from recbandit_envs.files.header import Layout, Wanted
+from recbandit_envs.files.header import ColumnSelection, Layout
 from recbandit_envs.files.rows import Column, Rows
 
 
@@ -32,7 +32,9 @@ class Netflix(RatingsRecipe):
         }
 
     def read(self, inputs: Inputs) -> Dataset:
-        listed = tables.read(inputs["genres"], Wanted({"id": ["movieId"], "genres": ["genres"]}))
+        listed = tables.read(
+            inputs["genres"], ColumnSelection({"id": ["movieId"], "genres": ["genres"]})
+        )
         genres = {
             item: names.split("|") for item, names in records(listed, "id", "genres") if names
         }
@@ -43,7 +45,7 @@ class Netflix(RatingsRecipe):
             parts=[
                 tables.TextPart(file, layout, rewrite=_pad_headings) for file in inputs["ratings"]
             ],
-            reading=Reading((1.0, 5.0), prepare=_add_item_column),
+            reading=RatingsParser((1.0, 5.0), prepare=_add_item_column),
             years={item: int(year) for item, year, _ in films if year.isdecimal()},
         )
 

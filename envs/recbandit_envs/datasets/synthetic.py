@@ -79,6 +79,6 @@ def sample(folder: Location) -> Location:
     return folder
 
 
-def is_beside(file: File) -> bool:
+def is_synthetic(file: File) -> bool:
     """Whether `file` is in a folder that `generate` filled."""
     return (file.location.parent / MARKER).exists()

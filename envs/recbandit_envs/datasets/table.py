@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from recbandit_envs.building.dataset import Dataset, Reading
+from recbandit_envs.building.dataset import Dataset, RatingsParser
 from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source
 from recbandit_envs.building.tally import Tally
 from recbandit_envs.core.errors import InputError
@@ -16,7 +16,7 @@ from recbandit_envs.datasets.tags import TagOptions
 from recbandit_envs.datasets.user_files import TableOption
 from recbandit_envs.files import columns, tables
 from recbandit_envs.files.columns import records
-from recbandit_envs.files.header import Dialect, Wanted
+from recbandit_envs.files.header import ColumnSelection, Dialect
 
 
 class _ColumnSpec(NamedTuple):
@@ -94,7 +94,7 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
         )
         parts = [p for table in inputs["ratings"] for p in tables.split(table, wanted, self)]
         scale = (0.0, 1.0) if self.is_click_log else self.scale
-        reading = Reading(scale, self.values == "counts", self.decimal, self.time_format)
+        reading = RatingsParser(scale, self.values == "counts", self.decimal, self.time_format)
 
         rows = self._item_rows(inputs)
         if inputs["tags"]:
@@ -179,7 +179,7 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
             advice = "the id columns may not match: check tags_id_column and tags_join_column"
             raise InputError(f"no tag belongs to a listed item; {advice}")
 
-    def _wanted(self, **roles: _ColumnSpec) -> Wanted:
+    def _wanted(self, **roles: _ColumnSpec) -> ColumnSelection:
         """The columns to read, by role. A column that the user has named is always required."""
         required, optional = {}, {}
         for role, spec in roles.items():
@@ -188,7 +188,7 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
             else:
                 optional[role] = spec.default_names
         options = {role: spec.option for role, spec in roles.items()}
-        return Wanted(required, optional, options=options)
+        return ColumnSelection(required, optional, options=options)
 
 
 def _year(cell: str) -> int | None:

@@ -64,9 +64,9 @@ def require_one_table(shards: list[Table]) -> list[Table]:
     return shards
 
 
-def passed_over(source: Source | str, inputs: Inputs) -> list[File]:
+def unread_lookalikes(source: Source | str, inputs: Inputs) -> list[File]:
     """Files that are not read, but are named like one that is, such as `ratings_backup.csv`."""
-    if not isinstance(source, Location) or (folder := Folder(source)).named:
+    if not isinstance(source, Location) or (folder := Folder(source)).named_file:
         return []
     read = {file.stem for files in inputs.values() for file in files if isinstance(file, File)}
     starts = tuple({re.split(r"[-_ \d]", stem)[0] or stem for stem in read})

@@ -97,11 +97,11 @@ class Folder:
     def __init__(self, source: Location) -> None:
         if not source.exists():
             raise InputError(f"{source} does not exist")
-        self.named = File(source) if source.is_file() and not self.is_zip(source) else None
+        self.named_file = File(source) if source.is_file() and not self.is_zip(source) else None
         if self.is_zip(source):
             self.location, self.files = source, _members(source)
         else:
-            self.location = source.parent if self.named else source
+            self.location = source.parent if self.named_file else source
             self.files = [File(child) for child in self.location.children()]
 
     @staticmethod

@@ -19,7 +19,7 @@ ROWS_ABOVE_HEADER = 30
 ENCODING_ADVICE = "save it as UTF-8, or set encoding (such as cp1252 or utf-16)"
 
 
-def plain(name: str) -> str:
+def normalise_name(name: str) -> str:
     """Normalise a column name's case, spaces and punctuation, so `User ID` matches `user_id`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
 
@@ -33,10 +33,10 @@ def align(
     `expected_from`.
     """
     exact = {name: at for at, name in enumerate(names)}
-    loose = {plain(name): at for at, name in enumerate(names)}
+    loose = {normalise_name(name): at for at, name in enumerate(names)}
     positions = []
     for name in expected:
-        if (position := exact.get(name, loose.get(plain(name)))) is None:
+        if (position := exact.get(name, loose.get(normalise_name(name)))) is None:
             raise InputError(f"the feature '{name}' is in {expected_from} but not in {names_from}")
         positions.append(position)
     for position in set(range(len(names))) - set(positions):
@@ -47,7 +47,7 @@ def align(
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ColumnSelection:
     """The columns to read from a table.
 
     A column's *role* is what the code calls it, such as `user`. `required` and `optional` map each
@@ -65,11 +65,13 @@ class Wanted:
 
     def found(self, header: Sequence[str]) -> dict[str, int]:
         """The position in `header` of each required or optional role that it has."""
-        names = [plain(name) for name in header]
+        names = [normalise_name(name) for name in header]
         positions = {}
         for role, spellings in {**self.required, **self.optional}.items():
-            if name := next((name for name in spellings if plain(name) in names), None):
-                positions[role] = header.index(name) if name in header else names.index(plain(name))
+            if name := next((name for name in spellings if normalise_name(name) in names), None):
+                positions[role] = (
+                    header.index(name) if name in header else names.index(normalise_name(name))
+                )
         return positions
 
     def positions(self, header: Sequence[str], where: object) -> dict[str, int]:
@@ -88,8 +90,8 @@ class Wanted:
                     f"its columns are {', '.join(header)!s:.300}"
                 )
         if self.others:
-            excluded = set(map(plain, self.excluded))
-            taken = {at for at, name in enumerate(header) if plain(name) in excluded}
+            excluded = set(map(normalise_name, self.excluded))
+            taken = {at for at, name in enumerate(header) if normalise_name(name) in excluded}
             taken |= set(positions.values())
             # A column without a name is a spreadsheet's margin or a DataFrame's index.
             rest = {name: at for at, name in enumerate(header) if name and at not in taken}
@@ -126,7 +128,7 @@ class Layout:
     quoted: bool = False
 
 
-def find_layout(file: File, wanted: Wanted, dialect: Dialect = DEFAULT_DIALECT) -> Layout:
+def find_layout(file: File, wanted: ColumnSelection, dialect: Dialect = DEFAULT_DIALECT) -> Layout:
     """Detect a text file's separator and header row.
 
     Each of the first lines is split at each common separator. The header is the candidate with the

@@ -2,10 +2,14 @@
 
 import csv
 import io
+import threading
 
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import Layout
+
+_FIELD_LIMIT_LOCK = threading.Lock()
+"""The csv module has one limit on a cell's size for the process, and files are read in threads."""
 
 
 class LineCounter:
@@ -33,20 +37,25 @@ class LineCounter:
 
 def check_quotes(file: File, layout: Layout) -> None:
     """Raise an InputError if a cell spans several lines and is not quoted properly."""
-    limit = csv.field_size_limit(2**24)
-    try:
-        with io.TextIOWrapper(file.stream(), layout.encoding, "replace", newline="") as text:
-            reader, start = csv.reader(text, delimiter=layout.separator, strict=True), 1
-            while True:
-                try:
-                    if next(reader, None) is None:
-                        return
-                except csv.Error:
-                    if reader.line_num > start:
-                        raise InputError(
-                            f"{file}, line {start}: a quote is not closed; if quotes in this "
-                            "file are ordinary text, set quoted to false"
-                        ) from None
-                start = reader.line_num + 1
-    finally:
-        csv.field_size_limit(limit)
+    with _FIELD_LIMIT_LOCK:
+        limit = csv.field_size_limit(2**24)
+        try:
+            _read_strictly(file, layout)
+        finally:
+            csv.field_size_limit(limit)
+
+
+def _read_strictly(file: File, layout: Layout) -> None:
+    with io.TextIOWrapper(file.stream(), layout.encoding, "replace", newline="") as text:
+        reader, start = csv.reader(text, delimiter=layout.separator, strict=True), 1
+        while True:
+            try:
+                if next(reader, None) is None:
+                    return
+            except csv.Error:
+                if reader.line_num > start:
+                    raise InputError(
+                        f"{file}, line {start}: a quote is not closed; if quotes in this "
+                        "file are ordinary text, set quoted to false"
+                    ) from None
+            start = reader.line_num + 1

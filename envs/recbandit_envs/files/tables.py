@@ -15,9 +15,9 @@ from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import (
     DEFAULT_DIALECT,
     ENCODING_ADVICE,
+    ColumnSelection,
     Dialect,
     Layout,
-    Wanted,
     find_layout,
 )
 from recbandit_envs.files.quotes import LineCounter, check_quotes
@@ -170,7 +170,9 @@ class ArrowPart:
             first += len(batch)
 
 
-def split(table: Table, wanted: Wanted, dialect: Dialect = DEFAULT_DIALECT) -> Sequence[Part]:
+def split(
+    table: Table, wanted: ColumnSelection, dialect: Dialect = DEFAULT_DIALECT
+) -> Sequence[Part]:
     """Find the `wanted` columns in a table's header, and split the table into parts."""
     if isinstance(table, File) and not table.name.endswith((".parquet", ".pq")):
         if table.name.endswith((".xlsx", ".xls")):
@@ -213,7 +215,7 @@ def split_text(file: File, layout: Layout) -> list[TextPart]:
 
 
 def read(
-    shards: Sequence[Table], wanted: Wanted, dialect: Dialect = DEFAULT_DIALECT
+    shards: Sequence[Table], wanted: ColumnSelection, dialect: Dialect = DEFAULT_DIALECT
 ) -> Iterator[Rows]:
     """Yield the rows of each shard in turn, in this thread."""
     for table in shards:

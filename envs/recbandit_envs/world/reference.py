@@ -8,6 +8,7 @@ import numpy as np
 from recbandit_envs.core.arrays import Floats, Mask
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.facts import ReferenceLevels
+from recbandit_envs.world.rewards import Grades
 from recbandit_envs.world.traffic import Traffic
 
 INVENTED_USERS = 200_000
@@ -32,8 +33,7 @@ def reference_levels(environment: Environment, slate: int = 1) -> ReferenceLevel
             masks = env.open_to(users, period)
             expected = reward.means[grades]
             np.copyto(expected, low, where=~masks)
-            chances = np.broadcast_to(masks / masks.sum(axis=1, keepdims=True), grades.shape)
-            by_grade += np.bincount(grades.ravel(), chances.ravel(), len(by_grade))
+            by_grade += _random_choices(grades, masks, len(by_grade))
             by_arm += expected.sum(axis=0)
             oracle += best_slate_means(expected, masks, slate).sum()
             visits += len(users)
@@ -41,7 +41,7 @@ def reference_levels(environment: Environment, slate: int = 1) -> ReferenceLevel
     return {
         "random": float(shares @ reward.levels),
         "best_arm": float(np.sort(by_arm)[-slate:].mean() / visits),
-        "best_arm_title": env.arm_titles[by_arm.argmax()] if slate == 1 else f"the best {slate}",
+        "best_arm_title": env.arm_titles[by_arm.argmax()] if slate == 1 else f"the {slate} best",
         "oracle": float(oracle / visits),
         "simulated_ratings": {"levels": reward.levels.tolist(), "shares": shares.tolist()},
     }
@@ -53,6 +53,16 @@ def best_slate_means(expected: Floats, masks: Mask, slate: int) -> Floats:
         return expected.max(axis=1, where=masks, initial=-np.inf)
     best = np.partition(np.where(masks, expected, -np.inf), -slate, axis=1)[:, -slate:]
     return best.mean(axis=1, where=np.isfinite(best))
+
+
+def _random_choices(grades: Grades, masks: Mask, grade_count: int) -> Floats:
+    """How often each grade is expected, if each user is shown one open arm at random."""
+    if len(masks) == 1:
+        is_open = masks[0]
+        open_grades = grades if is_open.all() else grades[:, is_open]
+        return np.bincount(open_grades.ravel(), minlength=grade_count) / is_open.sum()
+    chances = masks / masks.sum(axis=1, keepdims=True)
+    return np.bincount(grades.ravel(), chances.ravel(), grade_count).astype(np.float64)
 
 
 def _with_invented_users(environment: Environment) -> Environment:

@@ -117,9 +117,8 @@ def effects(rows: list[tuple[Trial, dict[str, Any]]]) -> Figure | None:
     return figure
 
 
-def choices(pulls: dict[str, Array], facts: Overview) -> Figure:
-    """What some policies chose, by label: shares of each period, or of the whole run."""
-    shares = {label: counts / counts.sum(axis=1, keepdims=True) for label, counts in pulls.items()}
+def choices(shares: dict[str, Array], facts: Overview) -> Figure:
+    """What some policies chose. By label, periods x arms: the share of steps that showed each."""
     overall = sum(share.sum(axis=0) for share in shares.values())
     drifts = facts["periods"] > 1
     arms = np.argsort(-overall, kind="stable")[: MOST_ARMS if drifts else MOST_ARMS // 2]
@@ -137,9 +136,9 @@ def choices(pulls: dict[str, Array], facts: Overview) -> Figure:
             axes.grid(False)
         else:
             axes.barh(np.arange(len(arms)), 100 * share[0, arms], color=INK)
-            axes.set(xlabel="% of arms shown", ylim=(len(arms) - 0.4, -0.6))
+            axes.set(xlabel="% of steps", ylim=(len(arms) - 0.4, -0.6))
     if drifts:
-        figure.colorbar(image, ax=panels, label="% of the period's arms shown", pad=0.015)
+        figure.colorbar(image, ax=panels, label="% of the period's steps", pad=0.015)
     panels[0].set_yticks(
         np.arange(len(arms)), [_short(facts["arm_titles"][arm], 40) for arm in arms]
     )

@@ -4,11 +4,13 @@ import base64
 from typing import Any
 
 import jinja2
+import numpy as np
 from matplotlib.figure import Figure
 
 from recbandit.reporting import figures, words
 from recbandit.reporting.conclusions import conclusion
 from recbandit.reporting.tables import Tables
+from recbandit_envs.world.traffic import period_starts
 from recbandit_tuning.sweep.ranking import Ranking
 from recbandit_tuning.sweep.trial import slug
 
@@ -53,7 +55,8 @@ def _section(
     rows = [(trial, row) for trial, row in tables.rows if trial.setting == ranking.setting]
     runner_up = ranking.baseline if ranking.baseline is not ranking.finalists[0] else None
     compared = [ranking.finalists[0], *([runner_up] if runner_up else ranking.finalists[1:2])]
-    pulls = {f.trial.label: results.store.pulls(f.trial.key) for f in compared}
+    steps = np.diff(period_starts(ranking.setting.conditions.steps, facts["periods"]))[:, None]
+    shares = {f.trial.label: results.store.pulls(f.trial.key) / steps for f in compared}
     return {
         "ranking": ranking,
         "conclusion": conclusion(ranking),
@@ -63,6 +66,6 @@ def _section(
         "most_regret": ranking.finalists[-1].fresh.regret or 1,
         "curves": embed(f"{name}-curves", figures.curves(ranking, facts, colours)),
         "effects": embed(f"{name}-parameters", figures.effects(rows)),
-        "choices": embed(f"{name}-arms", figures.choices(pulls, facts)),
+        "choices": embed(f"{name}-arms", figures.choices(shares, facts)),
         "logs": embed(f"{name}-logs", figures.logs(ranking, facts, colours)),
     }

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from recbandit.serving.audience import Audience
-from recbandit_envs.building.dataset import Ratings, Reading
+from recbandit_envs.building.dataset import Ratings, RatingsParser
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.location import Location, Where
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import ITEM_NAMES, RATING_NAMES, USER_NAMES, read_vectors
 from recbandit_envs.files.folder import File
-from recbandit_envs.files.header import Dialect, Wanted, plain
+from recbandit_envs.files.header import ColumnSelection, Dialect, normalise_name
 from recbandit_envs.files.rows import Column, Rows
 from recbandit_envs.world.environment import Environment
 
@@ -84,17 +84,17 @@ def kind_of(environment: Environment, header: Sequence[str]) -> str:
     roles = history.found(header).keys()
     if features and len(features) == len(environment.feature_names):
         return "contexts"
-    if len(header) == 1 and ("item" not in roles or plain(header[0]) == "id"):
+    if len(header) == 1 and ("item" not in roles or normalise_name(header[0]) == "id"):
         return "user"
     return "contexts" if features and not history.required.keys() <= roles else "history"
 
 
-def _context_columns(environment: Environment) -> Wanted:
+def _context_columns(environment: Environment) -> ColumnSelection:
     roles = {f"feature '{name}'": [name] for name in environment.feature_names}
-    return Wanted(roles, {"id": ("id", *USER_NAMES)})
+    return ColumnSelection(roles, {"id": ("id", *USER_NAMES)})
 
 
-def _history_columns(environment: Environment) -> Wanted:
+def _history_columns(environment: Environment) -> ColumnSelection:
     """The columns may have their usual names, or those that the environment was built from."""
     own = environment.facts.get("options", {})
 
@@ -105,14 +105,14 @@ def _history_columns(environment: Environment) -> Wanted:
     optional = {"user": spellings("user_column", USER_NAMES)}
     is_clicks = own.get("values") == "clicks"
     (optional if is_clicks else required)["rating"] = spellings("rating_column", RATING_NAMES)
-    return Wanted(required, optional, others=True)
+    return ColumnSelection(required, optional, others=True)
 
 
 def _ratings(environment: Environment, history: Any, text: Mapping[str, Any]) -> Iterator[Ratings]:
     feedback, dialect = environment.feedback, Dialect.parse(text, "recommend")
     assert feedback
     scale = (feedback.low, feedback.high)
-    reading = Reading(scale, feedback.counts, dialect.decimal, prepare=_with_users)
+    reading = RatingsParser(scale, feedback.counts, dialect.decimal, prepare=_with_users)
     for part in tables.split(_table(history), _history_columns(environment), dialect):
         yield from reading(part)
 

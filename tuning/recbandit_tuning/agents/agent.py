@@ -107,6 +107,9 @@ class Agent(BatchPolicy):
     def warm_up(self) -> None:
         self.make_trainer()
 
+    def steps_per_batch(self) -> int:
+        return self.batch_size
+
     def select(self, context: Floats, open_arms: Mask | None = None) -> int:
         mask = np.ones(self.problem.arms, bool) if open_arms is None else open_arms
         self._last_open = self.problem.checked_mask(mask)

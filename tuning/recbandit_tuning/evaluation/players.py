@@ -130,7 +130,7 @@ class BatchPlayer(Player):
     learns_in_loop = False
 
     def __init__(self, policy: BatchPolicy) -> None:
-        self.policy, self.batch_size = policy, policy.batch_size
+        self.policy, self.batch_size = policy, policy.steps_per_batch()
 
     def play(
         self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int, cycle: int

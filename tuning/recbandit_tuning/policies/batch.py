@@ -28,8 +28,9 @@ class Preferences(NamedTuple):
 
 
 class BatchPolicy(BuiltInPolicy):
-    batch_size: int
-    """Steps between rounds of learning."""
+    @abstractmethod
+    def steps_per_batch(self) -> int:
+        """How many steps it gathers before it learns from any."""
 
     @abstractmethod
     def preferences(self, contexts: Floats, open_arms: Mask, k: int) -> Preferences:
