@@ -1,8 +1,11 @@
 """Policies that users write: their names are their own, and what they learn is saved whole."""
 
+import functools
 import logging
 import random
 import sqlite3
+import subprocess
+import sys
 import threading
 from collections import defaultdict
 
@@ -37,6 +40,9 @@ NAMES = [
 
 
 class Attributes(Greedy):
+    log: list
+    learn: list
+
     def start(self):
         super().start()
         vars(self).update({name: [] for name in NAMES})
@@ -63,6 +69,32 @@ class Helpers(Greedy):
         raise AssertionError
 
 
+def decorated(function):
+    return functools.wraps(function)(lambda *arguments: function(*arguments))
+
+
+class OtherHelpers(Greedy):
+    @decorated
+    def select(self, context, open_arms):
+        return self.choose(self.scores, open_arms)
+
+    @decorated
+    def update(self, context, arm, reward):
+        self.latest = (context, arm, reward)
+        self.learn()
+
+    @staticmethod
+    def choose(values, allowed):
+        return np.where(allowed, values, -1).argmax()
+
+    def learn(self, epochs=1):
+        super().update(*self.latest)
+
+    @property
+    def scores(self):
+        return self.sums / self.pulls
+
+
 Parameters = type(
     "Parameters",
     (Greedy,),
@@ -70,7 +102,7 @@ Parameters = type(
 )
 
 
-@pytest.mark.parametrize("policy", [Attributes, Parameters, Helpers])
+@pytest.mark.parametrize("policy", [Attributes, Parameters, Helpers, OtherHelpers])
 def test_a_policy_can_use_any_name(genres, policy):
     recbandit.check_policy(policy)
     conditions = {"steps": 500, "seeds": 2, "update_every": 5, "slate": 2}
@@ -78,6 +110,26 @@ def test_a_policy_can_use_any_name(genres, policy):
     assert result.to_dict()["regret"] == plain.regret
     assert result.trained.afresh().recommend().arm.is_unique
     assert result.trained.recommend().equals(plain.trained.recommend())
+
+
+def test_a_method_is_known_by_one_rule_and_a_helper_is_announced(genres, caplog):
+    class Restarts(Greedy):
+        next_period = functools.partialmethod(Greedy.start)
+
+    class Ignores(Greedy):
+        def learn(self, log):
+            pass
+
+    class HasAHelper(Greedy):
+        def learn(self, rows):
+            pass
+
+    kinds = (Greedy, HasAHelper, Restarts, Ignores)
+    plain, same, *others = (recbandit.run(genres, kind, 2000, 1).regret for kind in kinds)
+    assert plain == same
+    assert plain not in others
+    (warning,) = caplog.messages
+    assert warning.startswith("HasAHelper.learn is taken for a helper")
 
 
 def test_a_parameter_named_like_a_column_gets_a_prefix(genres):
@@ -93,13 +145,15 @@ def test_a_missing_method_and_a_given_name_are_refused():
 
 
 class Rotates(Greedy):
+    __slots__ = ("turns",)
+
     def start(self):
         super().start()
-        self._lock, self.turns = threading.Lock(), [0]
+        self._database, self.turns = sqlite3.connect(":memory:"), [0, threading.Lock()]
+        self.turn = lambda: self.turns.__setitem__(0, self.turns[0] + 1)
 
     def select(self, context, open_arms):
-        with self._lock:
-            self.turns[0] += 1
+        self.turn()
         return np.flatnonzero(open_arms)[(self.turns[0] + self.rng.integers(2)) % open_arms.sum()]
 
 
@@ -108,7 +162,7 @@ def test_recommending_changes_nothing_in_a_policy_without_scores(films):
     generator = trained.policy.rng.bit_generator.state
     first = trained.recommend([1, 2], top=5)
     trained.policy.scores(films.contexts[:2])
-    assert trained.policy.turns == [99]
+    assert trained.policy.turns[0] == 99
     np.testing.assert_equal(trained.policy.rng.bit_generator.state, generator)
     assert trained.recommend([1, 2], top=5).equals(first)
 
@@ -170,6 +224,17 @@ class InTorch(Greedy):
         self.optimiser.step()
 
 
+class InViews(Greedy):
+    __slots__ = ("table",)
+
+    def start(self):
+        self.table = np.ones((self.problem.arms, 2)) * [9, 1]
+        self.sums, self.pulls = self.table.T
+
+    def update(self, context, arm, reward):
+        self.table[arm] += reward, 1
+
+
 class SavesItself(Greedy):
     def start(self):
         super().start()
@@ -179,17 +244,65 @@ class SavesItself(Greedy):
         return super().snapshot()
 
 
-@pytest.mark.parametrize("kind", [RefitsNowAndThen, InADictionary, InTorch, SavesItself])
+@pytest.mark.parametrize("kind", [RefitsNowAndThen, InADictionary, InTorch, InViews, SavesItself])
 def test_a_loaded_policy_goes_on_as_the_live_one_does(films, kind):
     live = recbandit.run(films, kind, steps=150, seeds=1).trained.policy
     loaded, rewards = (
-        restored(live, take_snapshot(live)),
+        restored(live, take_snapshot(live, films)),
         np.random.default_rng(0).uniform(1, 5, 300),
     )
     for context, reward in zip(films.contexts, rewards, strict=True):
         arm = live.select(context, films.open_arms[0])
         assert method(loaded, "select")(context, films.open_arms[0]) == arm
         live.update(context, arm, reward), loaded.update(context, arm, reward)
+
+
+@pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_snapshot_that_lacks_what_was_learnt_is_refused(films, generator):
+    class Halves(Greedy):
+        def start(self):
+            self.pulls, self._sums = np.ones(self.problem.arms), np.ones(self.problem.arms)
+            self._dice = generator(1)
+
+        def select(self, context, open_arms):
+            noise = [self._dice.random() for _ in open_arms]
+            return np.where(open_arms, self._sums / self.pulls + noise, -1).argmax()
+
+        def update(self, context, arm, reward):
+            self.pulls[arm] += 1
+            self._sums[arm] += reward
+
+        def snapshot(self):
+            return super().snapshot()
+
+    halves = recbandit.run(films, Halves, steps=99, seeds=1).trained.policy
+    with pytest.raises(InputError, match="scores differently"):
+        take_snapshot(halves, films)
+    halves._sums[:] = 1  # Now only the private generator differs from a new policy's.
+    assert list(take_snapshot(halves, films)) == ["pulls"]
+
+
+def test_a_script_gets_its_own_classes_back(genres):
+    source = """
+import enum, sys, recbandit
+
+Phase = enum.Enum("Phase", "EXPLORE EXPLOIT")
+
+class Phased(recbandit.Policy):
+    def select(self, context, open_arms):
+        return open_arms.argmax()
+
+    def update(self, context, arm, reward):
+        self.phase = Phase.EXPLOIT
+
+if sys.argv[1] == "save":
+    recbandit.run("env", Phased, 99, 1).trained.save("policy")
+print(recbandit.load_policy("policy").policy.phase is Phase.EXPLOIT)
+"""
+    genres.save("env")
+    write({"script.py": source})
+    for action in ("save", "load"):
+        assert subprocess.check_output([sys.executable, "script.py", action]) == b"True\n"
 
 
 def test_state_that_cannot_be_pickled_is_named(films):

@@ -168,14 +168,15 @@ def test_an_actor_draws_a_slate_without_replacement(films):
 
 @pytest.mark.parametrize("slate", [[0, 0], [0], [0, 1, 3], [0, 2], [0.0, 1.0], 0, None, [[0, 1]]])
 def test_only_a_slate_of_different_open_arms_is_accepted(slate):
-    policy = type("Stubborn", (LastOpen,), {"choose": lambda *_: slate})()
+    policy = type("Stubborn", (LastOpen,), {"choose": lambda self, request, k: slate})()
     with pytest.raises(ValueError, match="Stubborn chose"):
         simulate(by_period([[0.5, 0.5, np.nan, 0.5]]), policy, 10, [0], slate=2)
 
 
-@pytest.mark.parametrize("name", ["lints", "dqn"])
+@pytest.mark.parametrize("name", ["lints", "dqn", LastOpen])
 def test_a_bad_request_or_log_is_refused_and_changes_nothing(films, name):
-    policy = begin(make_policy(name, {}), Problem.of(films, 100), 0)
+    policy = make_policy(name, {}) if isinstance(name, str) else name()
+    begin(policy, Problem.of(films, 100), 0)
     before, good = policy.snapshot(), Request(0, films.contexts[0], np.arange(20) < 3)
     for request, k, message in (
         (good, 4, "cannot choose 4 arms where 3 are open"),
@@ -190,6 +191,12 @@ def test_a_bad_request_or_log_is_refused_and_changes_nothing(films, name):
         *(("arm", [0, 20]), ("arm", [0, 0.5]), ("user", [0, 300]), ("user", ["a", "b"])),
         *(("reward", [3, np.nan]), ("reward", [3]), ("context", np.zeros((2, 3)))),
     ):
-        with pytest.raises(InputError, match=f"each row's {column} must be"):
+        with pytest.raises(InputError, match=f"'s {column} (must be|has shape)"):
             policy.learn(Log.of(**columns | {column: values}))
+    with pytest.raises(InputError, match="spans periods"):
+        policy.learn(Log.of(**columns, period=[0, 1]))
+    with pytest.raises(InputError, match="not a dict"):
+        policy.learn(columns)
+    policy.learn(Log.of([], []))
     np.testing.assert_equal(policy.snapshot(), before)
+    policy.learn(Log.of([0, 1], 4, films.contexts[3], user=3))

@@ -70,7 +70,7 @@ def _check_inputs_are_left_alone(policy: Policy, environment: Environment) -> No
 
 def _check_saving(policy: Policy, environment: Environment) -> None:
     contexts = environment.population[1][:5]
-    loaded = restored(policy, take_snapshot(policy))
+    loaded = restored(policy, take_snapshot(policy, environment))
     scores = np.asarray(method(policy, "scores")(contexts))
     if scores.shape != (len(contexts), policy.problem.arms) or np.isnan(scores).any():
         raise ContractError("scores() must give a number for each context and arm")

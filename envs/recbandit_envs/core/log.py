@@ -35,19 +35,19 @@ class Log:
 
     @classmethod
     def of(cls, arm: ArrayLike, reward: ArrayLike, context: Any = None, **columns: Any) -> Self:
-        """From the columns that are at hand. By default each row is a step by an unknown user."""
+        """From the columns that are at hand. One value, or one context, stands for every row.
+
+        By default, each row is a step of its own by an unknown user.
+        """
         rows = np.size(arm)
-        given = {
-            "step": np.arange(rows),
-            "period": np.zeros(rows, np.int64),
-            "user": np.full(rows, UNKNOWN_USER),
-            "context": np.zeros((rows, 0)) if context is None else context,
-            "position": np.zeros(rows, np.int64),
-            "arm": arm,
-            "reward": reward,
-            "propensity": np.full(rows, np.nan),
-        }
-        return cls(**{name: np.asarray(column) for name, column in (given | columns).items()})
+        usual = {"step": np.arange(rows), "period": 0, "user": UNKNOWN_USER, "position": 0}
+        given = usual | {"propensity": np.nan, "arm": arm, "reward": reward} | columns
+        given["context"] = () if context is None else context
+        arrays: dict[str, Any] = {}
+        for name, column in given.items():
+            array, row_rank = np.asarray(column), int(name in ("context", "open_arms"))
+            arrays[name] = array[None].repeat(rows, axis=0) if array.ndim == row_rank else array
+        return cls(**arrays)
 
     @classmethod
     def join(cls, logs: Sequence[Self]) -> Self:

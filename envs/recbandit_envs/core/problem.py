@@ -94,21 +94,26 @@ class Problem:
 
     def check_log(self, log: Log) -> None:
         """Raise an InputError unless every row of `log` can be learnt from."""
+        if not isinstance(log, Log):
+            raise InputError(f"learn takes a recbandit.Log, not a {type(log).__name__}; see Log.of")
+        if not len(log):
+            return
         for name, shape, kinds, low, high, rule in (
             ("arm", (), "iu", 0, self.arms, f"a position from 0 to {self.arms - 1}"),
             ("user", (), "iu", UNKNOWN_USER, self.users, f"-1 or a position below {self.users}"),
             ("reward", (), "biuf", -1e300, 1e300, "a finite number"),
-            ("context", (self.features,), "biuf", -1e300, 1e300, f"{self.features} finite numbers"),
+            ("context", (self.features,), "biuf", -1e300, 1e300, "finite numbers"),
         ):
-            column = np.asarray(getattr(log, name))
-            if column.shape != (np.size(log.arm), *shape) or (
-                column.size
-                and not (
-                    column.dtype.kind in kinds
-                    and low <= float(column.min()) <= float(column.max()) < high
-                )
+            column, expected = getattr(log, name), (len(log), *shape)
+            if column.shape != expected:
+                raise InputError(f"the log's {name} has shape {column.shape}, not {expected}")
+            if column.size and not (
+                column.dtype.kind in kinds
+                and low <= float(column.min()) <= float(column.max()) < high
             ):
                 raise InputError(f"cannot learn from this log: each row's {name} must be {rule}")
+        if (log.period != log.period[0]).any():
+            raise InputError("this log spans periods; learn each, with next_period() in between")
 
 
 @lru_cache(maxsize=1)

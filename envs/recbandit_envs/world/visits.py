@@ -1,6 +1,7 @@
 """The rules of a visit: which arms are open, what an arm pays, and what a choice costs in regret.
 
-The simulator's loop and Gymnasium both play by these.
+The simulator's loop and Gymnasium both play by these. A *grade* is one of a reward's distributions
+over the rating levels, and a higher grade has a mean that is no lower.
 """
 
 from typing import NamedTuple

@@ -120,7 +120,7 @@ class TrainedPolicy:
             yield Request(int(users[row]), context, open_arms)
 
     def save(self, where: Where) -> None:
-        policy, snapshot = self.policy, take_snapshot(self.policy)
+        policy, snapshot = self.policy, take_snapshot(self.policy, self.environment)
         if (name := policy_name(policy)).startswith("__main__:"):
             log.warning("Only a program that defines %s can load it; move it to a module", name)
         folder, code = output_location(where), self.code or code_of(policy)

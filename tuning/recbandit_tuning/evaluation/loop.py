@@ -17,6 +17,8 @@ Choose = Callable[[Any, Request, int, Ints], None]
 Learn = Callable[[Any, int, Floats, int, float], None]
 """(player, user, context, arm, reward): learns from one row."""
 Loop = Callable[[Any, Visits, Ints, Floats, int, int, int], None]
+NO_LEARNING = 0
+"""The `cycle` of a player that will learn from the log afterwards, and not in the loop."""
 
 
 def make_loop(choose: Choose, learn: Learn) -> Loop:
@@ -25,7 +27,7 @@ def make_loop(choose: Choose, learn: Learn) -> Loop:
     ) -> None:
         """Play the steps from `first` to `stop`, and fill in their rows of `arms` and `rewards`.
 
-        The player learns after every `cycle` steps. If that is 0, it is left to learn from the log.
+        After every `cycle` steps, the player learns from their rows.
         """
         users, contexts, offsets = visits.users, visits.contexts, visits.offsets
         unlearnt = first

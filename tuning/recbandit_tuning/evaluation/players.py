@@ -30,9 +30,9 @@ class Player(ABC):
     def play(
         self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int, cycle: int
     ) -> None:
-        """Run the loop, which says what the arguments are."""
+        """Run the loop on the steps from `first` to `stop`. See `make_loop` for the rest."""
 
-    def log(self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
+    def feedback(self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
         """What its policy should learn from, for steps that it has played."""
         return log_of(visits, arms, rewards, first, stop)
 
@@ -57,17 +57,19 @@ class PythonPlayer(Player):
         self.loop = make_loop(PythonPlayer.choose, PythonPlayer.learn)
         self._block: Visits | None = None
 
-    def play(self, visits: Visits, arms: Ints, rewards: Floats, *steps: int) -> None:
+    def play(
+        self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int, cycle: int
+    ) -> None:
         if visits is not self._block:  # A block can take a call for each of its steps.
             self._block, self._visits = visits, _for_python(visits)
             if not self.learns_in_loop:
                 self._log = log_of(visits, arms, rewards, 0, len(visits.users))
-        outputs: list[Any] = [arms.data, rewards.data]
-        self.loop(self, self._visits, *outputs, *steps)
+        outputs: tuple[Any, Any] = (arms.data, rewards.data)
+        self.loop(self, self._visits, *outputs, first, stop, cycle)
 
-    def log(self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
+    def feedback(self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
         if self.learns_in_loop:
-            return super().log(visits, arms, rewards, first, stop)
+            return super().feedback(visits, arms, rewards, first, stop)
         rows = slice(self._visits.offsets[first], self._visits.offsets[stop])
         log = self._log[rows]
         log.arm, log.reward = arms[rows].copy(), rewards[rows].copy()
@@ -102,8 +104,10 @@ class CompiledPlayer(Player):
     def __init__(self, policy: CompiledPolicy) -> None:
         self.loop, self.box = _loop_for(policy.algorithm), policy.boxed()
 
-    def play(self, visits: Visits, arms: Ints, rewards: Floats, *steps: int) -> None:
-        self.loop(self.box, visits, arms, rewards, *steps)
+    def play(
+        self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int, cycle: int
+    ) -> None:
+        self.loop(self.box, visits, arms, rewards, first, stop, cycle)
 
 
 @cache
@@ -139,21 +143,23 @@ class BatchPlayer(Player):
         preferences = self.policy.preferences(contexts, masks, self.policy.problem.slate)
         _batch_loop(((preferences, first),), visits, arms, rewards, first, stop, cycle)
 
-    def log(self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
+    def feedback(self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
         """With the open arms, which a policy gradient needs."""
-        log = super().log(visits, arms, rewards, first, stop)
+        log = super().feedback(visits, arms, rewards, first, stop)
         log.open_arms = visits.masks[visits.mask_index[log.step - visits.first_step]]
         return log
 
 
 class OraclePlayer(Player):
-    """The one player that is handed the grades."""
+    """The one player that is handed the grades, which are in the order of expected reward."""
 
     def __init__(self, policy: Oracle) -> None:
         self.rng, self.board = policy.rng, Scoreboard.empty(policy.problem.arms)
 
-    def play(self, visits: Visits, arms: Ints, rewards: Floats, *steps: int) -> None:
-        _oracle_loop(((visits, self.rng, self.board),), visits, arms, rewards, *steps)
+    def play(
+        self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int, cycle: int
+    ) -> None:
+        _oracle_loop(((visits, self.rng, self.board),), visits, arms, rewards, first, stop, cycle)
 
 
 @inlined

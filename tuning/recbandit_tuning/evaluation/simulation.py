@@ -13,6 +13,7 @@ from recbandit_envs.world.visits import Visits, log_of, regrets, step_rewards
 from recbandit_tuning.conditions import Conditions
 from recbandit_tuning.evaluation.evaluator import Evaluator, Watch
 from recbandit_tuning.evaluation.feedback import FeedbackQueue
+from recbandit_tuning.evaluation.loop import NO_LEARNING
 from recbandit_tuning.evaluation.measures import REGRET
 from recbandit_tuning.evaluation.oracle import SelfPlaying
 from recbandit_tuning.evaluation.outcomes import Ledger, Outcomes, Played
@@ -94,8 +95,8 @@ class Simulation(Evaluator):
                     player.play(*block, first, stop, cycle)
                 else:  # One cycle, or the part of it that lies in this block.
                     stop = min(steps, first + cycle - into_cycle)
-                    player.play(*block, first, stop, 0)
-                    feedback.hold(player.log(*block, first, stop))
+                    player.play(*block, first, stop, NO_LEARNING)
+                    feedback.hold(player.feedback(*block, first, stop))
                 first = stop
             _, arms, rewards = block
             yield Played(

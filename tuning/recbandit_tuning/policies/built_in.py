@@ -7,7 +7,7 @@ from recbandit_tuning.policies.policy import Policy
 
 
 class Traits:
-    """These defaults hold for a user's policy."""
+    """What a policy needs and costs. A user's policy does not say, and gets these defaults."""
 
     period_parameters: ClassVar[tuple[str, ...]] = ()
     """Parameters that change nothing where there is a single period."""

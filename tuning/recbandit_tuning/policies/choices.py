@@ -1,8 +1,6 @@
 """Asking a policy that is written in Python for arms, and checking its answer."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,6 +8,7 @@ import numpy as np
 from recbandit_envs.core.arrays import Mask
 from recbandit_envs.core.request import Request
 from recbandit_tuning.policies.methods import method
+from recbandit_tuning.policies.pickling import copy_of
 
 INTEGERS = (int, np.integer)
 
@@ -51,18 +50,15 @@ class Ranker:
     """
 
     def __init__(self, policy: Any) -> None:
-        self._copy = object.__new__(type(policy))
-        self._copy.rng = self._rng = np.random.default_rng(0)
-        self._rng_state = self._rng.bit_generator.state
-        copies = {id(policy): self._copy, id(policy.problem): policy.problem}
-        copies[id(policy.rng)] = self._rng
-        for name, value in vars(policy).items():
-            with suppress(Exception):  # What cannot be copied, such as a lock, is shared.
-                value = deepcopy(value, copies)
-            vars(self._copy)[name] = value
+        self._copy = copy_of(policy)
+        self._rng_state = self._copy.rng.bit_generator.state
 
-    def best(self, request: Request, k: int) -> list[int]:
-        """Up to `k` open arms, best first. Each request gets the same random numbers."""
-        self._rng.bit_generator.state = self._rng_state
-        k = min(k, int(request.open_arms.sum()))
-        return checked_slate(self._copy, request, k) if k else []
+    def best(self, request: Request, count: int) -> list[int]:
+        """Up to `count` open arms, best first, chosen in slates as long as those of its run."""
+        self._copy.rng.bit_generator.state = self._rng_state  # So that a ranking repeats.
+        left, ranked = np.array(request.open_arms, bool), list[int]()
+        count, slate = min(count, int(left.sum())), self._copy.problem.slate
+        while k := min(slate, count - len(ranked)):
+            ranked += checked_slate(self._copy, request._replace(open_arms=left), k)
+            left[ranked[-k:]] = False
+        return ranked

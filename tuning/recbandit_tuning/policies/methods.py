@@ -1,79 +1,81 @@
 """Finding a policy's methods, so that its author's own names cannot get in the framework's way.
 
 The framework never calls `policy.log()`, but `method(policy, "log")()`. That looks only at the
-class, and passes over whatever is not the documented method. So a policy may have an attribute, a
-parameter or a helper method called `log`, `scores`, `learn` or anything else.
+class, and passes over parameters, properties and helpers. A *helper* has a method's name but
+another purpose. `_why_helper` says how one is told.
 """
 
 import inspect
-from collections.abc import Callable, Iterator
-from functools import lru_cache
-from types import CodeType, FunctionType
+import logging
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
+log = logging.getLogger("recbandit")
+TWINS = {"choose": "select", "learn": "update"}
+"""A policy writes at least one method of each pair."""
 ARGUMENTS = {
-    "start": (),
-    "select": ("context", "open_arms"),
-    "update": ("context", "arm", "reward"),
     "choose": ("request", "k"),
     "learn": ("log",),
-    "next_period": (),
     "log": (),
     "scores": ("contexts",),
     "snapshot": (),
-    "restore": ("snapshot",),
 }
-"""Policy's methods, and what each is called with."""
-ALTERNATIVES = {"choose": "select", "learn": "update"}
-"""A policy writes at least one method of each pair."""
+"""The methods that a policy can do without, and what each is called with."""
+
+_found: dict[tuple[type, str], list[Any]] = {}
 
 
 def method(policy: Any, name: str) -> Callable[..., Any]:
     """The bound method that the framework should call."""
-    kind: type = type(policy)
-    return _definitions(kind, name)[0].__get__(policy, kind)
+    return _bound(_definitions(policy, name)[0], policy)
 
 
 def overrides(policy: Any, name: str) -> bool:
     """Whether the policy's class has written this method, and does not rely on Policy's."""
-    kind: type = type(policy)
-    return len(_definitions(kind, name)) > 1
+    return len(_definitions(policy, name)) > 1
 
 
-@lru_cache(maxsize=1024)
-def _definitions(kind: type, name: str) -> list[Any]:
-    """The method as each class defines it, from `kind` up to Policy."""
-    found = (vars(owner).get(name) for owner in kind.__mro__)
-    return [member for member in found if _is_method(member) and not _is_helper(member, kind, name)]
+def _definitions(policy: Any, name: str) -> list[Any]:
+    """The method as each class defines it, from the policy's own up to Policy."""
+    if (key := (type(policy), name)) not in _found:
+        members = []
+        for owner in type(policy).__mro__:
+            if _is_method(member := vars(owner).get(name)):
+                if reason := _why_helper(policy, name, _bound(member, policy)):
+                    message = "%s.%s is taken for a helper and is not called, since %s"
+                    log.warning(message, owner.__name__, name, reason)
+                else:
+                    members.append(member)
+            if owner.__module__ == f"{__package__}.policy":
+                break
+        _found[key] = members
+    return _found[key]
 
 
 def _is_method(member: Any) -> bool:
-    return hasattr(member, "__get__") and (callable(member) or isinstance(member, classmethod))
-
-
-def _is_helper(member: Any, kind: type, name: str) -> bool:
-    """Whether a method has one of the framework's names, but a purpose of its own."""
-    if not isinstance(member, FunctionType):
+    if inspect.isdatadescriptor(member) or isinstance(member, cached_property | type):
         return False
-    signature, expected = inspect.signature(member), ARGUMENTS[name]
+    return callable(member) or hasattr(member, "__get__")
+
+
+def _bound(member: Any, policy: Any) -> Any:
+    return member.__get__(policy, type(policy)) if hasattr(member, "__get__") else member
+
+
+def _why_helper(policy: Any, name: str, function: Callable[..., Any]) -> str | None:
+    """A helper cannot take the method's arguments.
+
+    `choose` and `learn` are likely names for a helper that can. So where a policy also writes
+    `select` or `update`, they must call their first argument as Policy does.
+    """
+    if name not in ARGUMENTS or (name in TWINS and not overrides(policy, TWINS[name])):
+        return None
+    expected = ARGUMENTS[name]
     try:
-        signature.bind("self", *expected)
-    except TypeError:
-        return name in ALTERNATIVES or name in _names_used(kind, apart_from=member)
-    # Two helpers could well take as many arguments as `choose` and `learn` do.
-    takes_others = tuple(signature.parameters)[1:2] != expected[:1]
-    return name in ALTERNATIVES and takes_others and name in _names_used(kind, apart_from=member)
-
-
-def _names_used(kind: type, apart_from: FunctionType) -> Iterator[str]:
-    """The attributes and globals that the other methods of a user's class refer to."""
-    waiting = [
-        member.__code__
-        for owner in kind.__mro__
-        for member in vars(owner).values()
-        if isinstance(member, FunctionType) and member is not apart_from
-    ]
-    while waiting:
-        code = waiting.pop()
-        yield from code.co_names
-        waiting += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+        (signature := inspect.signature(function)).bind(*expected)
+    except (TypeError, ValueError):
+        return f"it does not take ({', '.join(expected)})"
+    if name in TWINS and (first := next(iter(signature.parameters))) != expected[0]:
+        return f"its first argument is called {first}, not {expected[0]}"
+    return None

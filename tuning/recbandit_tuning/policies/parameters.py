@@ -16,6 +16,11 @@ GIVEN = ("problem", "rng")
 
 
 def parameters_of(policy: Any) -> dict[str, Any]:
+    if PARAMETERS not in vars(policy):
+        raise InputError(
+            f"{type(policy).__name__}.__init__ must call super().__init__(**parameters); "
+            "a policy needs no __init__ and no @dataclass"
+        )
     return dict(vars(policy)[PARAMETERS])
 
 
@@ -29,10 +34,15 @@ def schema(kind: type) -> type[Options]:
     fields: dict[str, Any] = {
         name: (hint, getattr(kind, name))
         for name, hint in get_type_hints(kind, include_extras=True).items()
-        if hasattr(kind, name) and ClassVar not in (hint, get_origin(hint)) and name[0] != "_"
+        if _has_default(kind, name) and ClassVar not in (hint, get_origin(hint)) and name[0] != "_"
     }
     for name in fields.keys() & GIVEN:
         raise InputError(f"{kind.__name__}: self.{name} is given to it, and cannot be a parameter")
     with warnings.catch_warnings():  # pydantic objects to the names of its own methods.
         warnings.filterwarnings("ignore", "Field name .* shadows an attribute")
         return create_model(kind.__name__, __base__=Options, **fields)
+
+
+def _has_default(kind: type, name: str) -> bool:
+    """A bare annotation such as `log: list` finds a method, or a slot, which is no default."""
+    return hasattr(kind, name) and not hasattr(getattr(kind, name), "__get__")

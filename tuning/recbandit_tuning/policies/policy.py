@@ -12,7 +12,7 @@ from recbandit_envs.core.log import Log
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import UNKNOWN_USER, Request
 from recbandit_tuning.policies.choices import Ranker, checked_slate, select_slate
-from recbandit_tuning.policies.methods import ALTERNATIVES, method, overrides
+from recbandit_tuning.policies.methods import TWINS, method, overrides
 from recbandit_tuning.policies.parameters import (
     GIVEN,
     PARAMETERS,
@@ -35,7 +35,7 @@ class Policy(ABC):
     """The only source of randomness that repeats with the seed."""
 
     def __init__(self, /, **parameters: Any) -> None:
-        for general, simple in ALTERNATIVES.items():
+        for general, simple in TWINS.items():
             if not (overrides(self, simple) or overrides(self, general)):
                 raise InputError(f"{type(self).__name__}: it has no method {simple} or {general}")
         checked = checked_parameters(type(self), parameters)
@@ -59,10 +59,12 @@ class Policy(ABC):
 
     def choose(self, request: Request, k: int) -> Ints | Sequence[int]:
         """The positions of `k` different open arms, best first. At least `k` must be open."""
+        request = self.problem.checked_request(request, k)
         return np.array(select_slate(self, method(self, "select"), request, k))
 
     def learn(self, log: Log) -> None:
-        """Learn from each row of a log, in order."""
+        """Learn from each row of a log, in order. All of them are from one period."""
+        self.problem.check_log(log)
         update = method(self, "update")
         for row in zip(log.context, log.arm.tolist(), log.reward.tolist(), strict=True):
             update(*row)
@@ -87,7 +89,7 @@ class Policy(ABC):
         return scores
 
     def snapshot(self) -> dict[str, Array]:
-        """What has been learnt, as arrays. A policy that does not write this is pickled whole.
+        """What has been learnt, as arrays. Without this or `restore`, a policy is pickled whole.
 
         For a subclass to build on, this gives the public attributes that are numbers or arrays.
         """

@@ -138,7 +138,7 @@ def _run_chunk(chunk: Chunk, context: WorkerContext, events: _EventBuffer) -> Ev
         for outcome in each_seed(evaluator, policy, chunk.seeds, watches, context.threads):
             outcomes.append(outcome)
             if outcome.seeds[0] == FIRST_FRESH_SEED:
-                snapshot = _snapshot(policy)
+                snapshot = _snapshot(policy, environment)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         cause = f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
@@ -153,9 +153,9 @@ def _run_chunk(chunk: Chunk, context: WorkerContext, events: _EventBuffer) -> Ev
     return Event("done", chunk)
 
 
-def _snapshot(policy: Policy) -> Snapshot | None:
+def _snapshot(policy: Policy, environment: Environment) -> Snapshot | None:
     try:
-        return take_snapshot(policy)
+        return take_snapshot(policy, environment)
     except InputError:  # Its results count all the same. The driver says that it was not saved.
         return None
 
