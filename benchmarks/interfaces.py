@@ -4,6 +4,7 @@ Times are for the whole process, with compiled code already cached.
 """
 
 import gzip
+import inspect
 import os
 import shutil
 import sys
@@ -16,21 +17,9 @@ import yaml
 
 from benchmarks import data
 from benchmarks.harness import CLI, WORK, command, heading, row
+from benchmarks.slates import Greedy
 
-OWN_POLICY = """
-import numpy as np, recbandit
-
-class Greedy(recbandit.Policy):
-    def start(self):
-        self.means, self.pulls = np.full(self.problem.arms, 9.0), np.zeros(self.problem.arms)
-
-    def select(self, context, open_arms):
-        return int(np.where(open_arms, self.means, -1).argmax())
-
-    def update(self, context, arm, reward):
-        self.pulls[arm] += 1
-        self.means[arm] += (reward - self.means[arm]) / self.pulls[arm]
-"""
+OWN_POLICY = f"import numpy as np, recbandit\n{inspect.getsource(Greedy)}"
 RECOMMEND = """
 import recbandit
 trained = recbandit.load_policy("policy")
