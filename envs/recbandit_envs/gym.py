@@ -119,7 +119,7 @@ class BanditEnv(gymnasium.Env[Array, Any]):
 
     def _observe(self) -> tuple[Array, Info]:
         episodes, step = self.episodes, self.episodes.cursor
-        mask = episodes.masks[episodes.visits.mask_index[step]].copy()
+        mask = episodes.masks[episodes.visits.mask_index.item(step)].copy()
         return episodes.observations[step].copy(), {"action_mask": mask}
 
 

@@ -26,7 +26,8 @@ def find_top(values: Array, allowed: Mask, lowest: Any, top: Array, count: int) 
     if count == 1:  # This loop has no branches, so it is vectorised.
         highest = lowest
         for index in range(len(values)):
-            highest = max(highest, values[index] if allowed[index] else lowest)
+            value = values[index]
+            highest = max(highest, value if allowed[index] else lowest)
         top[0] = highest
         return
     for place in range(count):

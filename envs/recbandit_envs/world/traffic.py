@@ -37,7 +37,8 @@ class Traffic:
         env = self.environment
         users, contexts = self.arrivals(count)
         if env.has_grade_table:
-            grades, grade_index = env.grade_table(period), np.maximum(users, 0)
+            grades = env.grade_table(period)
+            grade_index = users if env.is_contextual else np.zeros(count, np.int64)
         else:
             grades, grade_index = env.reward.grades(period, users, contexts), np.arange(count)
 
@@ -46,7 +47,8 @@ class Traffic:
         if not sizes.all():
             raise InputError(f"a user has no open arm in period {env.periods[period]}")
         if len(masks) == 1:
-            mask_index, offsets = np.zeros(count, np.int64), np.arange(count + 1) * sizes[0]
+            size = int(sizes[0])
+            mask_index, offsets = np.zeros(count, np.int64), np.arange(0, (count + 1) * size, size)
         else:
             mask_index, offsets = np.arange(count), np.append(0, sizes.cumsum())
 

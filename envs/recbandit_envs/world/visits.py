@@ -49,8 +49,8 @@ class Visits(NamedTuple):
 def level_at(cumulative: Floats, levels: Floats, grade: int, quantile: float) -> float:
     """The reward at a quantile of a grade's distribution."""
     level = 0
-    while cumulative[grade, level] <= quantile:
-        level += 1
+    for lower in range(len(levels) - 1):  # Counting is quicker than a search, which must branch.
+        level += cumulative[grade, lower] <= quantile
     return levels[level]
 
 
@@ -95,6 +95,9 @@ def _find_regrets(
         if (user, mask) != previous:
             find_top(grades[user], visits.masks[mask], np.int32(0), best, size)
             previous = (user, mask)
+        if size == 1:
+            found[step - first] = means[best[0]] - means[grades[user, arms[offsets[step]]]]
+            continue
         # Both slates are sorted and compared in pairs, so that rounding leaves a best slate at 0.
         for place in range(size):
             shown[place] = 0
