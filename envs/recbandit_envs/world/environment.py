@@ -63,8 +63,10 @@ class Environment(Domain):
         """Population x arms, worked out on first use."""
         key = period if self.reward.drifts else 0
         if key not in self._grade_tables:
-            blocks = [grades for _, grades in self.grade_blocks(period)]
-            self._grade_tables[key] = np.concatenate(blocks)
+            table = np.empty((len(self.population[0]), len(self.arm_ids)), np.int32)
+            for users, grades in self.grade_blocks(period):
+                table[users] = grades  # An unknown visitor, at -1, has the only row.
+            self._grade_tables[key] = table
         return self._grade_tables[key]
 
     @cached_property
