@@ -18,7 +18,7 @@ from recbandit_envs.core.location import Where
 from recbandit_envs.sources import get_environment
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.traffic import Traffic, period_starts
-from recbandit_envs.world.visits import Visits, pay, pay_each
+from recbandit_envs.world.visits import Visits, pay, pay_each, with_lists
 
 Info = dict[str, Any]
 
@@ -77,6 +77,8 @@ class Episodes:
         self.cursor, self.block_end = 0, steps * self.width
         self.visits: Visits = self.traffic.draw(self.block_end, period)
         self.masks = self.visits.masks.view(np.int8)
+        if self.width == 1:
+            self.listed_visits = with_lists(self.visits)
         if self.is_contextual:
             self.observations = self.visits.contexts.astype(np.float32)
         else:
@@ -112,14 +114,14 @@ class BanditEnv(gymnasium.Env[Array, Any]):
         episodes = self.episodes.begun()
         if not 0 <= action < episodes.arms:
             raise InputError(f"action {action} is not in {self.action_space}")
-        reward = pay(episodes.visits, episodes.cursor, episodes.cursor, action)
+        reward = pay(episodes.listed_visits, episodes.cursor, episodes.cursor, action)
         done = episodes.advance()
         observation, info = self._observe()
         return observation, reward, done, False, info
 
     def _observe(self) -> tuple[Array, Info]:
         episodes, step = self.episodes, self.episodes.cursor
-        mask = episodes.masks[episodes.visits.mask_index.item(step)].copy()
+        mask = episodes.masks[episodes.listed_visits.mask_index[step]].copy()
         return episodes.observations[step].copy(), {"action_mask": mask}
 
 

@@ -4,7 +4,7 @@ The simulator's loop and Gymnasium both play by these. A *grade* is one of a rew
 over the rating levels, and a higher grade has a mean that is no lower.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,14 @@ class Visits(NamedTuple):
     levels: Floats
     means: Floats
     """Each grade's expected reward."""
+
+
+def with_lists(visits: Visits, *more: str) -> Visits:
+    """For calling `pay` from Python, which indexes lists several times as fast as arrays."""
+    names = ("mask_index", "grade_index", "quantiles", *more)
+    columns: dict[str, Any] = {name: getattr(visits, name).tolist() for name in names}
+    columns["masks"] = list(visits.masks)
+    return visits._replace(**columns)
 
 
 @kernel

@@ -8,7 +8,7 @@ from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.compiled import inlined
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.request import Request
-from recbandit_envs.world.visits import Visits, log_of
+from recbandit_envs.world.visits import Visits, log_of, with_lists
 from recbandit_tuning.evaluation.loop import Loop, compile_loop, make_loop
 from recbandit_tuning.evaluation.oracle import Oracle
 from recbandit_tuning.policies.batch import BatchPolicy
@@ -93,11 +93,8 @@ class PythonPlayer(Player):
 
 def _for_python(visits: Visits) -> Visits:
     """The same visits in lists and memoryviews, which Python indexes faster than arrays."""
-    numbers = ("users", "offsets", "mask_index", "grade_index", "quantiles")
-    columns: dict[str, Any] = {name: getattr(visits, name).tolist() for name in numbers}
-    columns |= {"contexts": list(visits.contexts), "masks": list(visits.masks)}
-    columns["grades"] = visits.grades.data
-    return visits._replace(**columns)
+    columns: dict[str, Any] = {"contexts": list(visits.contexts), "grades": visits.grades.data}
+    return with_lists(visits, "users", "offsets")._replace(**columns)
 
 
 class CompiledPlayer(Player):
