@@ -12,7 +12,7 @@ from filelock import FileLock
 from recbandit_envs.building.engine import Engine
 from recbandit_envs.building.recipe import MAX_ARMS, MAX_FEATURES, Recipe, Source
 from recbandit_envs.core.digests import digest, python_sources
-from recbandit_envs.core.errors import InputError, unknown
+from recbandit_envs.core.errors import InputError, naming, unknown
 from recbandit_envs.core.home import home
 from recbandit_envs.core.location import Location
 from recbandit_envs.datasets import FORMATS, downloads, recognise, synthetic
@@ -42,10 +42,8 @@ class EnvironmentSpec:
         cls, source: Any, options: Mapping[str, Any], where: str = "", base: Location | None = None
     ) -> Self:
         settings = {k: str(v) if isinstance(v, Path) else as_arrow(v) for k, v in options.items()}
-        try:
+        with naming(where):
             return cls._checked(_locate(as_arrow(source), base), settings)
-        except InputError as error:
-            raise InputError(f"{where}: {error}" if where else error) from None
 
     @classmethod
     def _checked(cls, source: Source | str, settings: dict[str, Any]) -> Self:

@@ -20,8 +20,8 @@ def build(source: Any, **options: Any) -> Environment:
     """
     if isinstance(source, Environment) and not options:
         return source
-    is_built = isinstance(source, Where) and ENVIRONMENT_FOLDER.is_at(input_location(source))
-    if is_built and not options:
+    is_bare_path = isinstance(source, Where) and not options
+    if is_bare_path and ENVIRONMENT_FOLDER.is_at(input_location(source)):
         return load(source)  # Without importing the readers.
     from recbandit_envs.sources import get_environment
 

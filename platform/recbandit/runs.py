@@ -83,7 +83,7 @@ def run(
         code = code_of(chosen)
     size = dict(_Size.parse(asked, "run"))
     built = build(environment)
-    evaluator = evaluator_for(built, Conditions(**{name: size[name] for name in CONDITIONS}))
+    evaluator = evaluator_for(built, Conditions.of(size))
     evaluator.check(chosen)
 
     watches: dict[int, Watch] = {}

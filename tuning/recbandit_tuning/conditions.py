@@ -5,8 +5,9 @@ a column of the results and a parameter in MLflow. This module imports only the 
 so that `--help` can use it and stay quick.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 DEFAULT_SEEDS = 10
 MAX_SEEDS = 100_000
@@ -38,6 +39,11 @@ class Conditions:
     slate: int = _condition(
         1, 1000, "Different arms shown in a step.", "slates of {:,}", "slate-{}"
     )
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """From the conditions among `values`. One that is missing takes its default."""
+        return cls(**{name: values[name] for name in CONDITIONS if name in values})
 
     def __str__(self) -> str:
         return ", ".join(about.phrase.format(value) for about, value in self._notable())

@@ -15,7 +15,7 @@ from recbandit_envs.core.home import output_location
 from recbandit_envs.core.location import Location
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.facts import ReferenceLevels
-from recbandit_tuning.conditions import CONDITIONS, Conditions
+from recbandit_tuning.conditions import Conditions
 
 if TYPE_CHECKING:
     from recbandit.runs import RunResult
@@ -88,7 +88,7 @@ def run(result: "RunResult") -> None:
     from recbandit_envs.world.reference import reference_levels
 
     about, environment = result.configuration, result.trained.environment
-    conditions = Conditions(**{name: about[name] for name in CONDITIONS})
+    conditions = Conditions.of(about)
     facts: ReferenceLevels = environment.facts
     best = "best arm"
     if conditions.slate > 1:
@@ -145,8 +145,8 @@ def sweep(result: "SweepResult") -> None:
 
     results = result.results
     rankings = {ranking.setting: ranking for ranking in results.rankings}
-    for setting in dict.fromkeys(trial.setting for trial, _ in result.tables.rows):
-        rows = [(trial, row) for trial, row in result.tables.rows if trial.setting == setting]
+    for setting in results.labels:
+        rows = result.tables.rows_of(setting)
         lines: list[dict[str, Any]] = [
             {"rank": row.get("rank", ""), "policy": trial.title} | words.cells(row)
             for place, (trial, row) in enumerate(rows)

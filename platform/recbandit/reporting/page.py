@@ -52,7 +52,7 @@ def _section(
 ) -> dict[str, Any]:
     results = tables.results
     facts, name = results.overview(ranking.setting), ranking.setting.slug
-    rows = [(trial, row) for trial, row in tables.rows if trial.setting == ranking.setting]
+    rows = tables.rows_of(ranking.setting)
     runner_up = ranking.baseline if ranking.baseline is not ranking.finalists[0] else None
     compared = [ranking.finalists[0], *([runner_up] if runner_up else ranking.finalists[1:2])]
     steps = np.diff(period_starts(ranking.setting.conditions.steps, facts["periods"]))[:, None]

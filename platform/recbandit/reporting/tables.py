@@ -42,6 +42,9 @@ class Tables:
                 row["rank"] = ranks[trial.setting] = ranks[trial.setting] + 1
         return rows
 
+    def rows_of(self, setting: Setting) -> list[tuple[Trial, Row]]:
+        return [(trial, row) for trial, row in self.rows if trial.setting == setting]
+
     def _row(self, trial: Trial, best: dict[tuple[Setting, str], Trial]) -> Row:
         results, objective = self.results, self.results.objective(trial.setting)
         measures, error = results.measures(trial), results.record.errors.get(trial.key)

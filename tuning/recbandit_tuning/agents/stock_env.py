@@ -11,8 +11,9 @@ from gymnasium.vector.utils import batch_space
 from recbandit_envs.core.arrays import Array, Ints, Mask
 from recbandit_envs.gym import BanditVectorEnv, Episodes, Info
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.visits import log_of, pay_each, regrets, step_rewards
+from recbandit_envs.world.visits import pay_each
 from recbandit_tuning.evaluation.outcomes import Played
+from recbandit_tuning.evaluation.simulation import played_steps
 
 ID = f"{__name__}:RecordedBandit-v0"
 
@@ -68,11 +69,7 @@ class RecordedEnv(BanditVectorEnv):
         if self._position < self.episodes.slate and self._left.any():
             return rewards, False
         stop = first + self.num_envs
-        played = Played(
-            step_rewards(visits, self._rewards, first, stop).copy(),
-            regrets(visits, self._arms, first, stop),
-            log_of(visits, self._arms, self._rewards, first, stop),
-        )
+        played = played_steps(visits, self._arms, self._rewards, first, stop, keep_log=True)
         self.played.append((self._rounds, played))
         self._rounds, self._position = self._rounds + 1, 0
         return rewards, self.episodes.advance()

@@ -43,17 +43,18 @@ def take_snapshot(policy: Policy, domain: Domain) -> Snapshot:
 
 
 def restore(policy: Policy, snapshot: Snapshot) -> None:
-    """Give a snapshot to a policy that has just begun."""
+    """Give a snapshot to a policy that has just begun, which may keep it or change it."""
     if PICKLE in snapshot and not _saves_itself(policy):
         load_attributes(policy, snapshot[PICKLE].tobytes())
     else:
-        method(policy, "restore")({name: array.copy() for name, array in snapshot.items()})
+        method(policy, "restore")(snapshot)
 
 
 def restored(policy: Policy, snapshot: Snapshot) -> Policy:
     """A new policy with the same settings, as it would be loaded."""
     twin = begin(same_settings(policy), policy.problem, 0)
-    restore(twin, snapshot)
+    # A user's `restore` may change what it is given, and this snapshot has yet to be stored.
+    restore(twin, {name: array.copy() for name, array in snapshot.items()})
     return twin
 
 

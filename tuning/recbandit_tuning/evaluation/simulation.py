@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.world.environment import Environment
@@ -98,13 +99,19 @@ class Simulation(Evaluator):
                     player.play(*block, first, stop, NO_LEARNING)
                     feedback.hold(player.feedback(*block, first, stop))
                 first = stop
-            _, arms, rewards = block
-            yield Played(
-                rewards=step_rewards(visits, rewards, 0, steps),
-                regrets=regrets(visits, arms, 0, steps),
-                log=log_of(*block, 0, steps) if keep_log else None,
-            )
+            yield played_steps(*block, 0, steps, keep_log)
         feedback.finish(visits.period)
+
+
+def played_steps(
+    visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int, keep_log: bool
+) -> Played:
+    """The steps from `first` to `stop`, given the arm and the reward of every row."""
+    return Played(
+        rewards=step_rewards(visits, rewards, first, stop),
+        regrets=regrets(visits, arms, first, stop),
+        log=log_of(visits, arms, rewards, first, stop) if keep_log else None,
+    )
 
 
 def evaluator_for(environment: Environment, conditions: Conditions) -> Evaluator:

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
 
 from recbandit_envs.core.digests import OUR_PACKAGES, digest
-from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.errors import InputError, naming
 from recbandit_envs.world.environment import Environment
 from recbandit_tuning.artifacts.imports import own_code_digest
 from recbandit_tuning.evaluation.evaluator import Evaluator
@@ -55,7 +54,7 @@ class Plan:
         self.spec, self.environments = spec, environments
         self.evaluators: dict[Setting, Evaluator] = {}
         for name, conditions in product(environments, spec.conditions):
-            with _naming(name):
+            with naming(name):
                 evaluator = evaluator_for(environments[name], conditions)
             self.evaluators[Setting(name, conditions)] = evaluator
         self.branches = [
@@ -67,7 +66,7 @@ class Plan:
         ]
         for entry, setting in product(spec.entries, self.evaluators):
             if setting.environment in entry.environments:
-                with _naming(f"{entry.label} on {setting.environment}"):
+                with naming(f"{entry.label} on {setting.environment}"):
                     _check(entry, self.evaluators[setting])
         self._contents = {
             name: digest(built.digest, built.user_ids, built.arm_ids)
@@ -145,9 +144,8 @@ class Plan:
 
     def _chunk(self, trial: Trial, seeds: range) -> Chunk:
         policy = make_policy(trial.policy, trial.parameters)
-        seconds = CHUNK_SECONDS + len(seeds) * self.evaluators[trial.setting].seconds_per_seed(
-            policy
-        )
+        per_seed = self.evaluators[trial.setting].seconds_per_seed(policy)
+        seconds = CHUNK_SECONDS + len(seeds) * per_seed
         return Chunk(trial, seeds, seconds, traits(policy).helper_cpus() or 0)
 
 
@@ -160,12 +158,3 @@ def _check(entry: Entry, evaluator: Evaluator) -> None:
             f"sweeping {idle[0]} changes nothing where there is one period; "
             "use task: genres, or list this policy's environments"
         )
-
-
-@contextmanager
-def _naming(place: str) -> Iterator[None]:
-    """Start the message of an InputError with `place`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None

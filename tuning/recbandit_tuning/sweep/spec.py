@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, create_model, model_validator
 
-from recbandit_envs.core.errors import InputError, unknown
+from recbandit_envs.core.errors import InputError, naming, unknown
 from recbandit_envs.core.location import Location, Where
 from recbandit_envs.core.options import OneOrMany, Options
 from recbandit_envs.sources import EnvironmentSpec
@@ -157,15 +157,13 @@ class Spec:
                 f"are {MAX_TRIALS:,} trials and {MAX_RUNS:,} runs. Search a range instead"
             )
         for entry in self.entries:
-            try:
+            with naming(where):
                 policies = [make_policy(entry.policy, corner) for corner in entry.corners()]
                 for name, value in parameters_of(policies[0]).items():
                     if name in _Heading.model_fields:
                         raise InputError(f"{entry.policy}: a spec keeps '{name}' for its own use")
                     if not isinstance(value, bool | int | float | str | None):
                         raise InputError(f"{entry.policy}: {name} must be a number, text or flag")
-            except InputError as error:
-                raise InputError(f"{where}: {error}") from None
 
 
 def _as_text(value: Any) -> str:

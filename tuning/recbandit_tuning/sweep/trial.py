@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from recbandit_envs.core.digests import digest
-from recbandit_tuning.conditions import CONDITIONS, Conditions
+from recbandit_tuning.conditions import Conditions
 
 FIRST_FRESH_SEED = 1_000_000
 """Each policy's best configuration runs again from this seed on, far above any that chose it."""
@@ -62,9 +62,8 @@ class Trial:
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         """A condition that is newer than the record takes its default."""
-        rest = dict(record)
-        conditions = Conditions(**{name: rest.pop(name) for name in CONDITIONS if name in rest})
-        return cls(setting=Setting(rest.pop("environment"), conditions), **rest)
+        own = {name: record[name] for name in ("key", "policy", "label", "parameters", "swept")}
+        return cls(setting=Setting(record["environment"], Conditions.of(record)), **own)
 
 
 def slug(name: str) -> str:
