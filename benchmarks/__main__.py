@@ -5,6 +5,7 @@ import sys
 from benchmarks.harness import WORK
 
 NAMES = ("bandits", "slates", "stepping", "preprocessing", "sweeps", "interfaces", "jobs", "agents")
+NAMES += ("agreement", "noise")
 
 os.environ["RECBANDIT_HOME"] = str(WORK / "home")
 for name in sys.argv[1:] or NAMES:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -48,16 +49,37 @@ def imdb(titles):
 
 def environment(name):
     """One of the papers' environments: `movielens`, `imdb` or `genres`."""
+    cosine = {"reward": "cosine"}
     folder, stand_in, options = {
-        "movielens": ("paper-movielens", lambda: movielens(1_000_000, 10_000, 4_000), {}),
+        "movielens": ("paper-movielens", lambda: movielens(1_000_000, 10_000, 4_000), cosine),
         "imdb": ("paper-imdb", lambda: imdb(100_000), {}),
         "genres": (
             "ml-1m",
             lambda: movielens(1_000_000, 10_000, 4_000),
-            {"task": "genres", "first_period": 1980, "last_period": 2000},
+            {"task": "genres", "reward": "observed", "first_period": 1980, "last_period": 2000},
         ),
     }[name]
-    real = Path(os.environ.get("RECBANDIT_TEST_DATA", WORK), folder)
-    if not real.exists():
+    if not real(folder).exists():
         print(f"({name} is synthetic here)")
-    return recbandit.build(real if real.exists() else stand_in(), **options)
+    return recbandit.build(real(folder) if real(folder).exists() else stand_in(), **options)
+
+
+def real(name):
+    return Path(os.environ.get("RECBANDIT_TEST_DATA", WORK), name)
+
+
+def real_table(name):
+    """A real dataset's `user`, `item` and perhaps `rating` and `time`. Nothing can stand in."""
+    file, columns, options = {
+        "ml-100k": ("u.data", "user item rating time", {"sep": "\t", "header": None}),
+        "ml-1m": ("ratings.dat", "user _ item __ rating ___ time", {"sep": ":", "header": None}),
+        "ml-25m-head": ("ratings.csv", "user item rating time", {}),
+        "jester": ("ratings.csv.gz", "user item rating", {}),
+        "lastfm": ("user_artists.dat", "user item rating", {"sep": "\t"}),
+        "kuairec": ("likes.csv.gz", "user item", {}),
+        "deskdrop": ("users_interactions.csv.gz", "time _ item user", {}),
+    }[name]
+    if not (real(name) / file).exists():
+        raise SystemExit(f"this benchmark needs {name}/{file} in RECBANDIT_TEST_DATA")
+    table = pd.read_csv(real(name) / file, **options).set_axis(columns.split(), axis=1)
+    return table.filter(regex="^[a-z]")

@@ -15,7 +15,14 @@ RAY = Path(sys.executable).with_name("ray")
 def commands(folder):
     return {
         "--help": ["--help"],
-        "build, 25M ratings": ["build", data.movielens(25_000_000), "--out", f"{folder}/built"],
+        "build, 25M ratings": [
+            "build",
+            data.movielens(25_000_000),
+            "--out",
+            f"{folder}/built",
+            "--set",
+            "reward=cosine",
+        ],
         "sweep demo": ["sweep", "demo"],
     }
 

@@ -44,12 +44,14 @@ def measure(way, folder):
     from recbandit.cluster import connection
 
     if way != "Ray up":
-        return seconds(lambda: recbandit.build(folder, engine="ray" if "Ray" in way else "local"))[
-            0
-        ]
+        return seconds(
+            lambda: recbandit.build(
+                folder, reward="cosine", engine="ray" if "Ray" in way else "local"
+            )
+        )[0]
     with connection():
-        recbandit.build(data.movielens(1_500_000, 3000, 500), engine="ray")
-        return seconds(lambda: recbandit.build(folder, engine="ray"))[0]
+        recbandit.build(data.movielens(1_500_000, 3000, 500), reward="cosine", engine="ray")
+        return seconds(lambda: recbandit.build(folder, reward="cosine", engine="ray"))[0]
 
 
 def main():

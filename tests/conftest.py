@@ -61,14 +61,22 @@ def ratings(tmp_path_factory):
 def films(ratings):
     import recbandit
 
-    return recbandit.build(ratings, arms=20)
+    return recbandit.build(ratings, reward="cosine", arms=20)
 
 
 @pytest.fixture(scope="session")
 def genres(ratings):
     import recbandit
 
-    return recbandit.build(ratings, task="genres")
+    return recbandit.build(ratings, task="genres", reward="observed")
+
+
+@pytest.fixture(scope="session")
+def returning(ratings):
+    """The default environment: a history, learnt contexts, and users who come back."""
+    import recbandit
+
+    return recbandit.build(ratings, arms=60)
 
 
 @pytest.fixture(scope="session")

@@ -33,6 +33,25 @@ def write(files, folder=".", encoding="utf-8"):
     return Path(folder).absolute()
 
 
+def with_tastes():
+    """Synthetic ratings of 60 items in four kinds by 300 users, and their true means."""
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    truth = np.where(np.arange(300)[:, None] % 4 == np.arange(60) % 4, 4.3, 2.4)
+    truth += rng.normal(0, 0.25, 60)
+    users, items = np.nonzero(rng.random(truth.shape) < 0.4)
+    ratings = np.rint(rng.normal(truth[users, items], 0.6)).clip(1, 5).astype(int)
+    times = 10**9 + 60 * rng.permutation(len(users))
+    return pd.DataFrame({"user": users, "item": items, "rating": ratings, "time": times}), truth
+
+
+def shuffled(table, seed):
+    """With its ratings dealt out anew, or its items if it has no ratings."""
+    column = "rating" if "rating" in table else "item"
+    return table.assign(**{column: np.random.default_rng(seed).permutation(table[column])})
+
+
 def by_period(means, low=0.0, high=1.0):
     """An environment that pays `low` or `high`, with these means. NaN closes an arm."""
     chance = (np.array(means, float) - low) / (high - low)

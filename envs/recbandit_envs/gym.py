@@ -46,7 +46,7 @@ class Episodes:
 
     def restart(self, rng: np.random.Generator, reseeded: bool) -> None:
         if reseeded or self.traffic is None:
-            self.traffic = Traffic(self.environment, rng, self.slate)
+            self.traffic = Traffic(self.environment, rng, self.slate, self.width)
             self.time = self.block_end = 0
         elif not self.is_contextual or self.time >= self.horizon:
             self.time = 0
@@ -74,8 +74,8 @@ class Episodes:
         steps, periods = max(1, self.traffic.block_size // self.width), len(self.starts) - 1
         if periods > 1:
             steps = min(steps, self.starts[period + 1] - self.time)
-        self.cursor, self.block_end = 0, steps * self.width
-        self.visits: Visits = self.traffic.draw(self.block_end, period)
+        self.visits: Visits = self.traffic.draw(steps * self.width, period)
+        self.cursor, self.block_end = 0, len(self.visits.users)
         self.masks = self.visits.masks.view(np.int8)
         if self.width == 1:
             self.listed_visits = with_lists(self.visits)
@@ -173,7 +173,7 @@ class BanditVectorEnv(VectorEnv[Array, Array, Array]):
     def _observe(self) -> tuple[Array, Info]:
         episodes, count = self.episodes, self.num_envs
         steps, masks = slice(episodes.cursor, episodes.cursor + count), episodes.masks
-        if len(masks) > 1:
+        if len(masks) > 1 or episodes.visits.closes:
             masks = masks[episodes.visits.mask_index[steps]]
         masks = np.broadcast_to(masks, (count, episodes.arms))
         info = {"action_mask": masks, "_action_mask": np.ones(count, bool)}

@@ -6,11 +6,12 @@ import gymnasium
 
 IDS: dict[str, dict[str, Any]] = {
     "RecBandit-v0": {},
-    "MovieLens25M-v0": {"path": "ml-25m"},
+    "MovieLens25M-v0": {"path": "ml-25m", "reward": "cosine"},
     "IMDb-v0": {"path": "imdb"},
     "MovieLens1MGenres-v0": {
         "path": "ml-1m",
         "task": "genres",
+        "reward": "observed",
         "first_period": 1980,
         "last_period": 2000,
     },

@@ -21,6 +21,7 @@ from recbandit_envs.files.folder import File, Folder
 from recbandit_envs.files.tables import as_arrow
 from recbandit_envs.world.environment import ENVIRONMENT_FOLDER, Environment
 from recbandit_envs.world.facts import Facts
+from recbandit_envs.world.passes import visit_counts
 from recbandit_envs.world.reference import reference_levels
 
 log = logging.getLogger("recbandit")
@@ -49,7 +50,7 @@ class EnvironmentSpec:
     def _checked(cls, source: Source | str, settings: dict[str, Any]) -> Self:
         if isinstance(source, Location) and ENVIRONMENT_FOLDER.is_at(source):
             if settings:
-                raise InputError(f"{source} is already built, so {min(settings)} is fixed")
+                _check_built_with(settings, Environment.load(source), source)
             return cls(source, "", None)
         if (name := settings.pop("format", None)) is None:
             name = "imdb" if isinstance(source, str) and source == "imdb" else recognise(source)
@@ -102,10 +103,16 @@ def get_environment(
 ) -> Environment:
     """`source` is a folder, a file, a DataFrame, a built environment or one of NAMES."""
     if isinstance(source, Environment):
-        if options:
-            raise InputError(f"{source.name} is already built, so {min(options)} cannot be set")
+        _check_built_with(options, source, source.name)
         return source
     return EnvironmentSpec.of(source, options).build(engine)
+
+
+def _check_built_with(options: Mapping[str, Any], built: Environment, name: object) -> None:
+    """A paper's spec names its reward, and may still be given an environment that is built."""
+    for key, value in sorted(options.items()):
+        if key != "reward" or value != built.reward.name:
+            raise InputError(f"{name} is already built, so {key} is fixed")
 
 
 def _finish(built: Environment, format: str, settings: dict[str, Any]) -> Environment:
@@ -115,7 +122,13 @@ def _finish(built: Environment, format: str, settings: dict[str, Any]) -> Enviro
         raise InputError(f"the data gives {arms:,} arms; 2 to {MAX_ARMS:,} are needed")
     if features > MAX_FEATURES:
         raise InputError(f"the data has {features:,} features; the limit is {MAX_FEATURES:,}")
-    levels = cast(Facts, reference_levels(built))
+    if built.is_contextual and not built.is_visitor.any():
+        raise InputError("no user has held-out ratings of the arms, so nobody would come")
+    steps = int(visit_counts(built, 1).sum())
+    # Data that is too small for a pass can still be built and looked at. A run says what it lacks.
+    levels = cast(Facts, reference_levels(built if steps else replace(built, visits=0)))
+    if built.visits:
+        levels["pass_steps"] = steps
     absent: Facts = {"dropped": {}, "fidelity": None, "notes": []}
     origin: Facts = {"format": format, "options": settings}
     return replace(built, facts=levels | absent | built.facts | origin)

@@ -18,6 +18,7 @@ from recbandit_envs.core.home import output_location
 from recbandit_envs.core.location import Where
 from recbandit_envs.core.options import Options
 from recbandit_envs.world.environment import Environment
+from recbandit_tuning.artifacts.parameter_files import files_of, located, path_parameters
 from recbandit_tuning.artifacts.user_code import UserCode, code_of
 from recbandit_tuning.conditions import CONDITIONS, DEFAULT_SEEDS, MAX_SEEDS, Conditions
 from recbandit_tuning.evaluation.evaluator import Watch, evaluate
@@ -25,8 +26,8 @@ from recbandit_tuning.evaluation.measures import Measures
 from recbandit_tuning.evaluation.simulation import evaluator_for
 from recbandit_tuning.policies.built_in import traits
 from recbandit_tuning.policies.parameters import parameters_of
-from recbandit_tuning.policies.policy import Policy, same_settings
-from recbandit_tuning.registry import make_policy, policy_name
+from recbandit_tuning.policies.policy import Policy
+from recbandit_tuning.registry import make_policy, policy_class, policy_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +41,7 @@ _Size = create_model("_Size", __base__=Options, **_LIMITS, seeds=(int, Field(ge=
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RunResult(Measures):
-    """Means over seeds: `mean_reward`, `final_reward`, and `regret` with its 95% interval."""
+    """Means over seeds: `mean_reward`, `final_reward` and `regret`, with 95% intervals."""
 
     configuration: dict[str, Any]
     trained: TrainedPolicy
@@ -74,13 +75,15 @@ def run(
     """Simulate `policy`, a name, a class or an instance, for seeds 0 to `seeds` - 1.
 
     `options` are the policy's parameters, and any other condition of the run, such as `slate`.
-    `log_file` names a new Parquet file for all that the last seed showed and was paid.
+    `log_file` names a new Parquet file for all that the last seed showed and was paid. Where users
+    are never shown an arm twice, `steps` is cut to one pass, and the result has `steps_asked` too.
     """
     asked = {"steps": steps, "seeds": seeds, "update_every": update_every}
     asked |= {name: options.pop(name) for name in CONDITIONS if name in options}
     chosen, code = _instance(policy, options), None
     with suppress(InputError):  # It can run without, and saving says why it cannot be saved.
         code = code_of(chosen)
+    files = files_of(chosen)
     size = dict(_Size.parse(asked, "run"))
     built = build(environment)
     evaluator = evaluator_for(built, Conditions.of(size))
@@ -97,9 +100,11 @@ def run(
             stack.enter_context(cluster.connection(helpers))
         outcomes = evaluate(evaluator, chosen, range(size["seeds"]), watches)
 
+    if evaluator.conditions.steps < size["steps"]:
+        size |= {"steps": evaluator.conditions.steps, "steps_asked": size["steps"]}
     names = {"environment": built.name, "policy": policy_name(chosen)}
     configuration = names | size | parameter_columns(parameters_of(chosen))
-    trained = TrainedPolicy(built, chosen, code)
+    trained = TrainedPolicy(built, chosen, code, files)
     return RunResult.of(outcomes, configuration=configuration, trained=trained)
 
 
@@ -111,12 +116,12 @@ def check_policy(policy: PolicyChoice, /, **parameters: Any) -> None:
 
 
 def _instance(policy: PolicyChoice, parameters: dict[str, Any]) -> Policy:
-    if isinstance(policy, str):
-        if ":" in policy:
-            UserCode.find(policy, [Path.cwd()]).make_importable()
-        return make_policy(policy, parameters)
+    if isinstance(policy, str) and ":" in policy:
+        UserCode.find(policy, [Path.cwd()]).make_importable()
     if isinstance(policy, Policy):
-        return same_settings(policy, **parameters)
-    if not (inspect.isclass(policy) and issubclass(policy, Policy)):
+        policy, parameters = type(policy), parameters_of(policy) | parameters
+    kind = policy_class(policy) if isinstance(policy, str) else policy
+    if not (inspect.isclass(kind) and issubclass(kind, Policy)):
         raise InputError(f"{policy!r} is not a policy's name or a subclass of recbandit.Policy")
-    return policy(**parameters)
+    parameters |= {k: located(parameters[k]) for k in path_parameters(kind) if k in parameters}
+    return make_policy(policy, parameters) if isinstance(policy, str) else kind(**parameters)

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from recbandit import cluster
 from recbandit.environments import engine
 from recbandit.progress import ProgressBar
-from recbandit.reporting.conclusions import conclusion
+from recbandit.reporting.conclusions import conclusions
 from recbandit.reporting.outputs import write_outputs
 from recbandit.reporting.tables import Tables
 from recbandit.spec_files import read_spec
@@ -67,8 +67,8 @@ class SweepResult:
 
     @property
     def conclusions(self) -> list[str]:
-        """A sentence for each setting."""
-        return list(map(conclusion, self.results.rankings))
+        """A short paragraph for each setting."""
+        return conclusions(self.results)
 
     @property
     def policies(self) -> list[str]:
@@ -91,7 +91,7 @@ def sweep(
         results = Results(store, _new_record(store.read_record(), plan))
         resolved = yaml.safe_dump(plan.spec.resolved, sort_keys=False, allow_unicode=True)
         (folder / "spec.yaml").write(resolved)
-        log.info("Sweeping %s trials into %s", f"{plan.spec.trial_count:,}", folder)
+        log.info("Sweeping %s trials into %s", f"{plan.trial_count:,}", folder)
         with Tracker(results) as tracker:
             try:
                 _run(plan, results, tracker)
@@ -161,16 +161,17 @@ def _run(plan: Plan, results: Results, tracker: Tracker) -> None:
 
 
 def _new_record(earlier: Record, plan: Plan) -> Record:
-    versions, slates = {name: version(name) for name in VERSIONED}, plan.spec.grid["slate"]
+    versions = {name: version(name) for name in VERSIONED}
     return Record(
         id=earlier.id,
         winners=earlier.winners,  # They stay usable until this run has its own.
         name=plan.spec.name,
-        trial_count=plan.spec.trial_count,
+        trial_count=plan.trial_count,
         seeds=plan.spec.seeds,
         fresh_seeds=plan.spec.fresh_seeds,
         environments={
-            name: overview_of(built, slates) for name, built in plan.environments.items()
+            name: overview_of(built, plan.spec.conditions)
+            for name, built in plan.environments.items()
         },
         objectives={setting.environment: it.objective for setting, it in plan.evaluators.items()},
         versions=versions | {"simulation": own_code_digest(simulation.__name__)},

@@ -6,7 +6,7 @@ import pytest
 
 import recbandit
 from recbandit import InputError
-from recbandit_envs.building import recipe
+from recbandit_envs.datasets import ratings as recipe
 from recbandit_envs.files import tables
 from support import write
 
@@ -23,7 +23,7 @@ def build(monkeypatch, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"reward": "fitted"}, {"task": "genres", "periods": "rating-year"}]
+    "options", [{}, {"reward": "cosine"}, {"task": "genres", "periods": "rating-year"}]
 )
 def test_ray_data_and_threads_agree_whatever_the_split(ray_cluster, build, ratings, options):
     whole = build(ratings, 10**9, "local", **options)

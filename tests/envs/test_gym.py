@@ -54,9 +54,8 @@ def test_a_genre_episode_is_the_whole_horizon_and_closed_arms_pay_least(genres):
 
 
 def test_each_users_closed_arms_are_masked_and_pay_least_in_every_period():
-    *_, built = environments().values()
+    built = environments()["contexts, periods and each user's closed arms"]
     built.save("kept")
-    offsets, closed = built.closed_to_user
     single = gymnasium.make(ID, path="kept", horizon=100)
     vector = gymnasium.make_vec(ID, 1, path="kept", horizon=100)
     single.reset(seed=0), vector.reset(seed=0)
@@ -64,10 +63,10 @@ def test_each_users_closed_arms_are_masked_and_pay_least_in_every_period():
         (observation, info), (_, infos) = single.reset(), vector.reset()
         user = np.abs(built.contexts - observation).sum(axis=1).argmin()
         is_open = built.open_arms[step % 100 // 25].copy()
-        is_open[closed[offsets[user] : offsets[user + 1]]] = False
+        is_open &= np.isin(range(6), built.held_out.items[built.held_out.users == user])
         assert info["action_mask"].tolist() == infos["action_mask"][0].tolist() == is_open.tolist()
         arm = step % 6
-        expected = built.expected_rewards([user])[0, arm] if is_open[arm] else 0.5
+        expected = built.expected_rewards([user])[0, arm] if is_open[arm] else 1
         assert single.step(arm)[1] == vector.step([arm])[1][0] == expected
 
 

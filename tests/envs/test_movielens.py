@@ -38,9 +38,9 @@ def test_the_three_layouts_give_one_environment():
         "u.data": "".join(f"{u}\t{i}\t{r}\t1000000000\n" for u, i, r in RATINGS),
     }
     built = [
-        recbandit.build(write(as_csv(), "csv"), scale=[1, 5]),
-        recbandit.build(write(dat, "dat", "latin-1")),
-        recbandit.build(write(old, "old", "latin-1")),
+        recbandit.build(write(as_csv(), "csv"), scale=[1, 5], reward="cosine"),
+        recbandit.build(write(dat, "dat", "latin-1"), reward="cosine"),
+        recbandit.build(write(old, "old", "latin-1"), reward="cosine"),
     ]
     for env in built:
         assert env.digest == built[0].digest
@@ -61,7 +61,7 @@ def test_contexts_are_equation_2(ratings):
         ("signed", (rated.rating - 2.75) / 2.25),
         ("unit", (rated.rating - 0.5) / 4.5),
     ):
-        env = recbandit.build(ratings, users=50, feedback=feedback)
+        env = recbandit.build(ratings, reward="cosine", users=50, feedback=feedback)
         weighted = vectors.loc[rated.movieId].mul(scaled.to_numpy(), axis=0)
         expected = weighted.groupby(rated.userId.to_numpy()).sum()
         active = rated.groupby("userId").size().sort_values(ascending=False, kind="stable")[:50]
@@ -99,14 +99,16 @@ def test_a_film_without_a_year_is_in_no_period_and_is_counted():
 
 def test_a_named_ratings_file_is_the_one_that_is_read():
     files = as_csv() | {"ratings_small.csv": as_csv(RATINGS[:2])["ratings.csv"]}
-    assert recbandit.build(write(files) / "ratings_small.csv", format="movielens").user_ids == ["1"]
+    env = recbandit.build(write(files) / "ratings_small.csv", format="movielens", reward="cosine")
+    assert env.user_ids == ["1"]
 
 
 def test_imax_and_no_genres_are_not_features():
     films = [*FILMS, (99, "Big (1988)", "IMAX"), (100, "Bare (1988)", "(no genres listed)")]
-    env = recbandit.build(write(as_csv(films=films)))
+    env = recbandit.build(write(as_csv(films=films)), reward="cosine")
     assert env.feature_names == ["Action", "Drama", "Western"]
     assert env.facts["dropped"] == {"no_features": 1}
+    assert "99" in recbandit.build(write(as_csv(films=films)), contexts="tags").arm_ids
 
 
 @pytest.mark.parametrize("reward", ["cosine", "fitted"])
@@ -155,7 +157,16 @@ def test_a_compressed_file_that_is_cut_off_is_refused(ratings):
     ("options", "message"),
     [
         ({"arm": 5}, "did you mean 'arms'"),
-        ({"arms": 1}, "arms: 1 should be greater than or equal to 2"),
+        ({"arms": 1}, "arms: 1 should be a count from 2 to 100,000, or a list"),
+        ({"arms": [3, "x"]}, "arms lists 1 items that have no usable ratings, such as 'x'"),
+        ({"formula": "imdb"}, "formula applies only with reward: cosine"),
+        ({"feedback": "unit"}, "feedback applies only with contexts: tags"),
+        ({"repeats": True, "visits": 3}, "visits applies only with repeats: false"),
+        ({"reward": "observed", "split": "none"}, "split: none has none"),
+        ({"reward": "cosine", "contexts": "learned"}, "needs contexts: tags"),
+        ({"task": "genres", "liked": 4}, "liked applies only with task: contextual"),
+        ({"held_out": "ratings.csv"}, "held_out is the source itself"),
+        ({"liked": 6}, "no rating is 6 or more"),
         ({"format": "movielense"}, "did you mean 'movielens'"),
         ({"periods": "rating-year"}, "periods applies only with task: genres"),
         ({"task": "genres", "first_period": 2020}, "no ratings are left"),

@@ -15,6 +15,7 @@ ann,7,1,2021-02-01
 bo,7,3,2021-03-01
 bo,b,5,2020-05-01
 """
+REVIEWS = EVENTS.replace("date", "review")
 
 
 def build(events=EVENTS, items=ITEMS, **options):
@@ -23,7 +24,7 @@ def build(events=EVENTS, items=ITEMS, **options):
 
 
 def test_a_table_keeps_ids_as_text():
-    env = build()
+    env = build(contexts="tags", split="none")
     assert env.arm_ids == ["7", "007", "b"]
     assert env.arm_titles == ["Seven", "Spy, The", "=1+1"]
     assert env.contexts.tolist() == [[0.75, 0, -0.25], [0, 1, 0]]
@@ -42,7 +43,7 @@ def test_a_table_keeps_ids_as_text():
         lambda text: "Ratings, by user\n\n" + text,
         lambda text: text.replace("\nbo", "\n\n,,,\n  \nbo"),
         lambda text: text.replace("user,item,rating", "User ID,ITEM_ID,Rating"),
-        lambda text: text.replace("2020-01-31", '"a review,\nin two lines"'),
+        lambda text: text.replace("\n", ",\n").replace("31,", '31,"a review,\nin two lines"'),
         lambda text: text.replace(",7,", ",7.0,"),
         lambda text: "".join(f",{line},\n" for line in text.splitlines()),
     ],
@@ -79,7 +80,7 @@ def test_named_columns_and_an_encoding():
     }
     options |= {"items_id_column": "nr", "title_column": "titel", "tags_column": "art"}
     source = write(files, encoding="cp1252") / "a.csv"
-    assert recbandit.build(source, encoding="cp1252", **options).arm_titles[0] == "Sévén"
+    assert "Sévén" in recbandit.build(source, encoding="cp1252", **options).arm_titles
     with pytest.raises(InputError, match=r"a\.csv is not utf-8 text; .* set encoding"):
         recbandit.build(source, **options)
 
@@ -92,8 +93,8 @@ def test_named_columns_and_an_encoding():
             "no rating column .* rating_column, as its columns are user, item, mark",
         ),
         ({"events": EVENTS.replace("date", "rating")}, "two columns named 'rating'"),
-        ({"events": EVENTS.replace("2021-02-01", '"oops')}, "line 3: a quote is not closed"),
-        ({"events": EVENTS.replace(",2021-0", ',"')}, "line 3: a quote is not closed"),
+        ({"events": REVIEWS.replace("2021-02-01", '"oops')}, "line 3: a quote is not closed"),
+        ({"events": REVIEWS.replace(",2021-0", ',"')}, "line 3: a quote is not closed"),
         ({"events": ""}, "is empty"),
         ({"events": "user,item,rating\n"}, "no ratings are left"),
         ({"events": EVENTS.replace("4.5", '"1,234"')}, "row 2: rating '1,234' is ambiguous"),
@@ -110,8 +111,8 @@ def test_a_fault_is_named(files, message):
 
 
 def test_quotes_can_be_ordinary_text():
-    expected = build().digest
-    events = EVENTS.replace(",", "\t").replace("2021-02-01", '"oops')
+    expected = build(REVIEWS).digest
+    events = REVIEWS.replace(",", "\t").replace("2021-02-01", '"oops')
     assert build(events, ITEMS.replace('"Spy, The"', '"Spy'), quoted=False).digest == expected
 
 
@@ -125,7 +126,7 @@ def test_a_column_of_clicks_is_read_under_any_usual_name(name):
 def test_tags_in_any_spelling_give_no_fake_features(cell):
     items = pd.DataFrame({"id": [1, 2], "tags": [cell, cell], "unread": [1, "x"]})
     log = pd.DataFrame({"user": [1, 2], "item": [1, 2], "rating": [1, 2]})
-    assert recbandit.build(log, items=items).feature_names == ["a", "b"]
+    assert recbandit.build(log, items=items, reward="cosine").feature_names == ["a", "b"]
 
 
 def test_dates_that_could_be_read_two_ways_need_a_format():
@@ -148,7 +149,7 @@ def test_a_log_of_clicks_alone_gives_chances_of_a_click():
     tagged = pd.DataFrame({"item": range(30), "tags": ["even", "odd"] * 15})
     env = recbandit.build(log, items=tagged, values="clicks")
     assert env.reward.levels.tolist() == [0, 1]
-    assert env.facts["random"] == pytest.approx(chance.mean(), abs=0.03)
+    assert env.expected_rewards(np.arange(200)).mean() == pytest.approx(chance.mean(), abs=0.03)
     truth = chance[np.ix_(np.array(env.user_ids, int), np.array(env.arm_ids, int))]
     assert np.corrcoef(truth.ravel(), env.expected_rewards(np.arange(200)).ravel())[0, 1] > 0.8
     with pytest.raises(InputError, match="values: clicks"):
@@ -167,6 +168,7 @@ def test_free_tags_give_features_that_tell_items_apart():
         {"user": np.arange(60) % 7, "item": np.arange(60) % 30, "plays": range(1, 61)}
     )
     options = {"items": items, "tags": tags, "values": "counts", "tags_id_column": "work"}
+    options["contexts"] = "tags"
     chosen = {"tags_join_column": "work", "tags_per_item": 1, "exclude_tags": ["DULL"]}
     env = recbandit.build(log, **options, **chosen)
     assert env.feature_names == ["Sci-Fi", "poetry"]

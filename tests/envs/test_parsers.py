@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from recbandit import InputError
 from recbandit_envs.core.location import Location
 from recbandit_envs.files import tables
-from recbandit_envs.files.cells import BadCell, to_months, to_numbers
+from recbandit_envs.files.cells import BadCell, months_of, to_numbers, to_times
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ColumnSelection
@@ -76,7 +76,7 @@ def test_every_spelling_of_a_time_gives_its_month(seconds):
     time = datetime.fromtimestamp(seconds, UTC)
     formats = ("%Y-%m-%d", "%Y/%m/%d %H:%M", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%SZ")
     for text in (str(seconds), str(seconds * 1000), *map(time.strftime, formats)):
-        assert to_months(pa.array([text]))[0] == 12 * time.year + time.month - 1
+        assert months_of(to_times(pa.array([text])))[0] == 12 * time.year + time.month - 1
 
 
 @pytest.mark.parametrize(
@@ -84,4 +84,4 @@ def test_every_spelling_of_a_time_gives_its_month(seconds):
 )
 def test_an_unclear_date_is_refused(text):
     with pytest.raises(BadCell):
-        to_months(pa.array([text]))
+        to_times(pa.array([text]))

@@ -87,7 +87,8 @@ def test_a_netflix_film_continues_across_blocks(monkeypatch):
 def test_netflix_without_genres_says_what_is_missing():
     files = {name: text for name, text in NETFLIX.items() if "genres" not in name}
     with pytest.raises(InputError, match=r"has no netflix_genres\.csv"):
-        recbandit.build(write(files))
+        recbandit.build(write(files), contexts="tags")
+    assert recbandit.build(write(files)).facts["dropped"] == {}
 
 
 def test_lastfm_counts_a_point_for_each_doubling():
@@ -97,10 +98,10 @@ def test_lastfm_counts_a_point_for_each_doubling():
         "user_taggedartists.dat": "userID\tartistID\ttagID\tday\n9\t1\t1\t1\n9\t2\t2\t1\n",
         "user_artists.dat": "userID\tartistID\tweight\n5\t1\t8\n5\t2\t3\n6\t1\t1\n6\t3\t50\n",
     }
-    env = recbandit.build(write(files))
+    env = recbandit.build(write(files), reward="cosine")
     assert (env.arm_titles, env.feature_names) == (["Björk", '"Odd'], ["pop", "électro"])
     assert env.contexts.tolist() == [[4 / 4, 2 / 4], [1 / 4, 0]]
-    assert env.reward.kind == "fitted"
+    assert "Bare" in recbandit.build(write(files)).arm_titles
 
 
 def test_million_song_joins_songs_to_the_genres_of_their_tracks():
@@ -110,7 +111,7 @@ def test_million_song_joins_songs_to_the_genres_of_their_tracks():
         "msd_tagtraum_cd1.cls": "# A comment\nT1\tRap\nT2\tJazz\tBlues\nT3\tRap\n",
         "train_triplets.txt": "u\tS1\t2\nu\tS2\t1\nv\tS1\t1\nv\tS9\t1\n",
     }
-    env = recbandit.build(write(files))
+    env = recbandit.build(write(files), contexts="tags", split="none")
     assert (env.arm_ids, env.arm_titles) == (["S1", "S2"], ["A - One", "B - Two"])
     assert env.arm_features.tolist() == [[1, 1, 1], [0, 0, 1]]
     assert env.facts["dropped"] == {"unknown_item": 1}

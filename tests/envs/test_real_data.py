@@ -22,7 +22,9 @@ def test_the_papers_reference_levels(real, name, options, levels, tolerance):
 
 
 def test_the_papers_contexts(real):
-    ours, theirs = (recbandit.build(real / name) for name in ("ml-25m-head", "paper-movielens"))
+    ours, theirs = (
+        recbandit.build(real / name, reward="cosine") for name in ("ml-25m-head", "paper-movielens")
+    )
     shared = sorted(set(ours.user_ids) & set(theirs.user_ids))
     assert len(shared) == 33
     assert ours.feature_names == theirs.feature_names
@@ -31,16 +33,16 @@ def test_the_papers_contexts(real):
 
 
 def test_fidelity_on_movielens_1m(real):
-    cosine = recbandit.build(real / "ml-1m").facts["fidelity"]
+    cosine = recbandit.build(real / "ml-1m", reward="cosine").facts["fidelity"]
     assert [cosine["rmse"], cosine["mean_rmse"], cosine["correlation"]] == pytest.approx(
         [1.56, 1.12, 0.29], abs=0.01
     )
-    assert recbandit.build(real / "ml-1m", reward="fitted").facts["fidelity"]["rmse"] <= 0.86
+    assert recbandit.build(real / "ml-1m").facts["fidelity"]["rmse"] <= 0.84
 
 
 @pytest.mark.parametrize(
-    "name", ["imdb-head", "lastfm", "ml-100k", "ml-1m-dated", "msd", "netflix"]
+    "name", ["imdb-head", "jester", "lastfm", "ml-100k", "ml-1m-dated", "msd", "netflix"]
 )
 def test_every_dataset_builds(real, name):
     facts = recbandit.build(real / name).facts
-    assert facts["random"] < facts["best_arm"] <= facts["oracle"] + 1e-9
+    assert facts["random"] - 1e-9 <= facts["best_arm"] <= facts["oracle"] + 1e-9

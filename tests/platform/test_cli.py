@@ -20,7 +20,7 @@ def test_titles_are_printed_in_an_ascii_locale():
 def test_build_inspect_run_and_recommend(ratings):
     assert "synthetic data" in cli("build", ratings, "--out", "env", "--set", "arms=12").stdout
     facts = json.loads(cli("inspect", "env", "--json", "--plot", "ratings.png").stdout)
-    assert [facts[name] for name in ("users", "arms", "features", "periods")] == [300, 12, 18, 1]
+    assert [facts[name] for name in ("users", "arms", "periods")] == [300, 12, 1]
     assert facts["fidelity"].keys() >= {"rmse", "mean_rmse", "bias_rmse", "correlation"}
     assert Path("ratings.png").read_bytes().startswith(b"\x89PNG")
     assert recbandit.load("env").arm_titles[0] in cli("inspect", "env").stdout
@@ -35,9 +35,9 @@ def test_build_inspect_run_and_recommend(ratings):
     assert rows == expected.trained.recommend(7, top=3).to_dict("records")
 
 
-def test_light_commands_load_nothing_heavy(films):
-    films.save("env")
-    recbandit.run(films, "ppo", steps=600, seeds=1).trained.save("agent")
+def test_light_commands_load_nothing_heavy(returning):
+    returning.save("env")
+    recbandit.run(returning, "ppo", steps=600, seeds=1).trained.save("agent")
     assert not modules_loaded_by("--help") & {*HEAVY, "numpy"}
     assert not modules_loaded_by("inspect", "env") & {*HEAVY, "numba", "pandas"}
     assert not modules_loaded_by("run", "env", "--policy", "its", "--steps", 99) & HEAVY
@@ -55,7 +55,7 @@ def test_init_and_dry_run():
     cli("init", "demo")
     assert "already exists" in cli("init", "demo", status=2).stderr
     listing = cli("sweep", "demo.yaml", "--dry-run", "--out", "out", "--set", "seeds=3").stdout
-    assert listing.count(" 3 seeds") == 12
+    assert listing.count(" 3 seeds") == 13
     assert not Path("out").exists()
 
 

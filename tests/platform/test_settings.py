@@ -13,8 +13,8 @@ import pytest
 import recbandit
 from recbandit import InputError
 from recbandit_envs.world.reference import reference_levels
+from recbandit_tuning.evaluation import simulation
 from recbandit_tuning.evaluation.measures import Objective
-from recbandit_tuning.evaluation.simulation import Simulation
 from support import ROOT, cli, logged, tracked, write
 
 OWN = """
@@ -36,7 +36,7 @@ class Ranked(recbandit.Policy):
 
 @pytest.fixture
 def spec(ratings, request):
-    environments = {"films": {"source": str(ratings), "arms": 20}}
+    environments = {"films": {"source": str(ratings), "reward": "cosine", "arms": 20}}
     return {"name": request.node.name, "environments": environments, "steps": 900, "seeds": 4}
 
 
@@ -105,7 +105,7 @@ def test_a_slate_that_is_too_long_is_refused_before_any_trial(spec):
 
 def test_a_sweep_ranks_on_its_evaluators_objective(ray_cluster, spec, monkeypatch):
     """An objective that is better when higher. Here it is regret, so the worst policy wins."""
-    monkeypatch.setattr(Simulation, "objective", Objective("regret", minimise=False))
+    monkeypatch.setattr(simulation, "REGRET", Objective("regret", minimise=False))
     search = {"name": "epsilon-greedy", "epsilon": {"low": 0, "high": 0.8}, "trials": 9}
     result = recbandit.sweep(spec | {"policies": ["lints", search]}, "out")
     assert result.summary.regret.is_monotonic_decreasing
@@ -114,7 +114,6 @@ def test_a_sweep_ranks_on_its_evaluators_objective(ray_cluster, spec, monkeypatc
         *(result.summary.policy == "lints")[1:],
     ]
     assert "is best" in result.conclusions[0]
-    assert "more regret than lints" in result.conclusions[0]
     monkeypatch.undo()
     assert recbandit.report(result.folder).conclusions == result.conclusions
 

@@ -40,8 +40,8 @@ def spec(tmp_path_factory, ratings):
     document = {
         "name": "whole",
         "environments": {
-            "genres": {"source": str(ratings), "task": "genres"},
-            HOSTILE: {"source": str(ratings), "arms": 20},
+            "genres": {"source": str(ratings), "task": "genres", "reward": "observed"},
+            HOSTILE: {"source": str(ratings), "reward": "cosine", "arms": 20},
         },
         "steps": 2100,
         "seeds": 4,

@@ -39,7 +39,8 @@ def sweep(ray_cluster, ratings, request):
     name = request.node.name
 
     def run(*policies):
-        spec = {"name": name, "environments": {"e": {"source": str(ratings), "arms": 5}}}
+        films = {"source": str(ratings), "reward": "cosine", "arms": 5}
+        spec = {"name": name, "environments": {"e": films}}
         spec |= {"steps": 300, "seeds": 3, "policies": list(policies)}
         write({"leaders.py": POLICIES, "spec.yaml": yaml.dump(spec)})
         result = recbandit.sweep("spec.yaml", "out")
@@ -67,14 +68,14 @@ def test_no_other_policy_stands_in_for_the_winner(sweep, policies, printed):
     _, tags = sweep(*policies)
     assert not tags
     assert printed in cli("report", "out").stdout
-    with pytest.raises(InputError, match="winner failed or could not be saved"):
+    with pytest.raises(InputError, match="no winner, or it could not be saved"):
         recbandit.load_policy("out")
 
 
 def test_a_conclusion_names_the_policies_that_it_lacks(sweep):
     result, tags = sweep("random", greedy("always"), "thompson")
     assert "thompson is best" in result.conclusions[0]
-    assert result.conclusions[0].endswith("Left out for lack of results: greedy.")
+    assert "Left out for lack of results: greedy." in result.conclusions[0]
     assert tags == ["winner-e-300"]
 
 

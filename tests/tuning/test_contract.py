@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import recbandit
@@ -14,10 +15,15 @@ VARIANTS = [
 
 # The stock algorithms need Ray and take seconds a run; test_slates covers them.
 @pytest.mark.parametrize(
-    ("name", "parameters"), [(n, {}) for n in BUILT_IN if n != "rllib"] + VARIANTS
+    ("name", "parameters"), [(n, {}) for n in BUILT_IN if n not in ("rllib", "fixed")] + VARIANTS
 )
 def test_built_in_policies_keep_the_contract(name, parameters):
     assert recbandit.check_policy(name, **parameters) is None
+
+
+def test_so_does_a_table_of_scores():
+    scores = pd.DataFrame({"item": ["a", "3"], "score": [1, 2]})
+    assert recbandit.check_policy("fixed", scores=scores) is None
 
 
 class FirstOpen(recbandit.Policy):

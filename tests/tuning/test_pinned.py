@@ -15,7 +15,7 @@ PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 PAPERS = {
     "paper-movielens": {},
     "paper-imdb": {},
-    "ml-1m": {"task": "genres", "first_period": 1980, "last_period": 2000},
+    "ml-1m": {"task": "genres", "reward": "observed", "first_period": 1980, "last_period": 2000},
 }
 AGENTS = ("a2c", "dqn", "ppo")
 build = cache(lambda folder: recbandit.build(folder, **PAPERS[folder.name]))

@@ -12,7 +12,9 @@ HORIZONS = (3000, 5000, 10_000, 20_000)
 
 @pytest.fixture(scope="module")
 def cinema(real):
-    return recbandit.build(real / "ml-1m", task="genres", first_period=1980, last_period=2000)
+    return recbandit.build(
+        real / "ml-1m", task="genres", reward="observed", first_period=1980, last_period=2000
+    )
 
 
 def regrets(env, name, seeds=100, **parameters):
@@ -50,7 +52,7 @@ def test_adaptive_its_beats_thompson_even_when_that_is_tuned(cinema):
     ("name", "periods"), [("ml-100k", "release-year"), ("ml-1m-dated", "rating-month")]
 )
 def test_adaptive_its_wins_on_other_data(real, name, periods):
-    env = recbandit.build(real / name, task="genres", periods=periods)
+    env = recbandit.build(real / name, task="genres", reward="observed", periods=periods)
     assert (regrets(env, "adaptive-its", seeds=5) < regrets(env, "thompson", seeds=5)).all()
 
 
@@ -79,9 +81,22 @@ def test_a_shared_linear_model_all_but_solves_the_papers_environment(real):
     assert result.regret <= 0.01 * 100_000
 
 
-@pytest.mark.parametrize("reward", ["cosine", "fitted"])
 @pytest.mark.parametrize("name", ["linucb", "lints"])
-def test_linear_policies_beat_the_best_single_arm(real, name, reward):
-    env = recbandit.build(real / "ml-1m", reward=reward)
+def test_linear_policies_beat_the_best_single_arm(real, name):
+    env = recbandit.build(real / "ml-1m", reward="cosine")
     result = recbandit.run(env, name, steps=100_000, seeds=3)
     assert result.regret / 100_000 < env.facts["oracle"] - env.facts["best_arm"]
+
+
+@pytest.mark.parametrize(("reward", "gain"), [("fitted", 0.1), ("observed", 0.06)])
+def test_lints_beats_popular_on_movielens_1m(real, reward, gain):
+    env = recbandit.build(real / "ml-1m", reward=reward)
+    lints, popular = (recbandit.run(env, name, seeds=2) for name in ("lints", "popular"))
+    assert lints.mean_reward > popular.mean_reward + gain
+
+
+def test_popular_on_the_users_who_came_last_to_movielens_100k(real):
+    options = {"split": "users", "liked": 4, "arms": 1682, "visits": 100}
+    env = recbandit.build(real / "ml-100k", reward="observed", **options)
+    assert (env.is_visitor.sum(), len(env.held_out.users)) == (189, 16_892)
+    assert 100 * recbandit.run(env, "popular").mean_reward == pytest.approx(17.80, abs=0.03)

@@ -18,30 +18,37 @@ from recbandit_tuning.contract import environments
 from recbandit_tuning.policies.best_arms import Scoreboard, best_arms
 from recbandit_tuning.policies.policy import begin
 from recbandit_tuning.registry import BUILT_IN, make_policy
-from support import by_period, logged, simulate
+from support import by_period, logged, simulate, write
 
-*_, EVERYTHING = environments().values()
-"""Contexts, periods, and arms closed by period and by user."""
+*_, EVERYTHING, RETURNING = environments().values()
+"""Contexts, periods, and arms closed by period and by user; a history, and no repeats."""
 
 
 def assert_exact(env, log, outcomes, slate):
-    """Replay a log against the truth, one step at a time."""
+    """Replay a log against the truth, one step at a time, beside an oracle with its own memory."""
     steps, regret, reward = outcomes.steps[0, -1], 0.0, 0.0
     assert np.unique(log.step).tolist() == list(range(steps))
+    ours = np.full((len(env.user_ids), len(env.arm_ids)), env.held_out is None)
+    if env.held_out:
+        ours[env.held_out[:2]] = True
+    if env.history:
+        ours[env.history[:2]] = False
+    oracles = ours.copy()
     for step in range(steps):
         rows = log[log.step == step]
-        user, is_open = rows.user[0], env.open_arms[rows.period[0]].copy()
-        if env.closed_to_user:
-            offsets, closed = env.closed_to_user
-            is_open[closed[offsets[user] : offsets[user + 1]]] = False
+        user, in_period = rows.user[0], env.open_arms[rows.period[0]]
+        is_open = in_period & ours[user]
         assert rows.position.tolist() == list(range(min(slate, is_open.sum())))
         assert len(set(rows.arm)) == len(rows)
         assert is_open[rows.arm].all()
         assert (rows.context == env.contexts[user]).all()
         expected = env.expected_rewards([user])[0]
-        np.testing.assert_array_equal(rows.reward, expected[rows.arm])  # A cosine has no noise.
-        regret += np.sort(expected[is_open])[-slate:].mean() - expected[rows.arm].mean()
+        np.testing.assert_array_equal(rows.reward, expected[rows.arm])  # These have no noise.
+        best = np.where(in_period & oracles[user], expected, -np.inf).argsort()[-len(rows) :]
+        regret += expected[best].mean() - expected[rows.arm].mean()
         reward += rows.reward.mean()
+        if env.visits:
+            ours[user, rows.arm] = oracles[user, best] = False
     assert (outcomes.regret[0], outcomes.total_reward[0, -1]) == pytest.approx((regret, reward))
 
 
@@ -69,11 +76,14 @@ class LastOpen(recbandit.Policy):
 
 @pytest.mark.parametrize("policy", [*(n for n in BUILT_IN if n != "rllib"), Remembers, LastOpen])
 @pytest.mark.parametrize(("slate", "update_every"), [(1, 1), (3, 1), (4, 23)])
-def test_regret_is_exact_with_contexts_closed_arms_slates_and_delay(policy, slate, update_every):
+def test_regret_is_exact_with_closed_arms_memory_slates_and_delay(policy, slate, update_every):
     chosen = policy if isinstance(policy, str) else policy()
-    log, outcomes = logged(EVERYTHING, chosen, 600, slate=slate, update_every=update_every)
-    assert_exact(EVERYTHING, log, outcomes, slate)
-    assert (outcomes.regret[0] == 0) == (policy == "oracle")
+    if policy == "fixed":
+        chosen = make_policy(policy, {"scores": write({"s.csv": "item,score\na,1\n2,2"}) / "s.csv"})
+    for env in (RETURNING,) if policy == "popular" else (EVERYTHING, RETURNING):
+        log, outcomes = logged(env, chosen, 600, slate=slate, update_every=update_every)
+        assert_exact(env, log, outcomes, slate)
+        assert (outcomes.regret[0] == 0) == (policy == "oracle")
 
 
 @pytest.mark.parametrize("algorithm", ["PPO", "DQN", "APPO", "IMPALA"])
@@ -82,11 +92,17 @@ def test_so_it_is_for_stock_algorithms(ray_cluster, algorithm):
     assert_exact(EVERYTHING, *logged(EVERYTHING, policy, 500, slate=4), slate=4)
 
 
+@pytest.mark.parametrize("runners", [0, 2])
+def test_a_stock_algorithm_never_repeats_an_arm_on_any_runner(ray_cluster, runners):
+    policy = make_policy("rllib", {"batch_size": 128, "env_runners": runners})
+    assert_exact(RETURNING, *logged(RETURNING, policy, 160, slate=2), slate=2)
+
+
 def test_users_are_known_where_there_is_no_table_of_grades(monkeypatch):
     monkeypatch.setattr(environment, "TABLE_CELLS", 10)
-    env = replace(EVERYTHING)
-    assert not env.has_grade_table
-    assert_exact(env, *logged(env, Remembers(), 300, slate=2), slate=2)
+    for env in map(replace, (EVERYTHING, RETURNING)):
+        assert not env.has_grade_table
+        assert_exact(env, *logged(env, Remembers(), 300, slate=2), slate=2)
 
 
 @pytest.mark.parametrize("update_every", [1, 7, 1000])

@@ -124,7 +124,7 @@ def test_a_key_follows_a_users_policy_and_its_imports(ratings, monkeypatch):
     write({"kit/other.py": "UNUSED = 1"})
     assert trials() == before
     write({"kit/size.py": "N = 2"})
-    built_in, own = trials()
+    built_in, own, _popular = trials()
     assert (built_in, own.parameters) == (before[0], {"n": 2})
     assert own.key != before[1].key
 

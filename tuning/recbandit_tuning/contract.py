@@ -6,15 +6,18 @@ import numpy as np
 
 from recbandit_envs.building.calibration import cosine_reward
 from recbandit_envs.building.genres import from_rating_counts
-from recbandit_envs.core.domain import ArmsByUser
+from recbandit_envs.core.arrays import Ints
+from recbandit_envs.core.history import Interactions
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.request import Request
 from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.rewards import ObservedReward
 from recbandit_tuning.artifacts.snapshots import restored, take_snapshot
 from recbandit_tuning.conditions import Conditions
 from recbandit_tuning.evaluation.evaluator import evaluate
 from recbandit_tuning.evaluation.oracle import SelfPlaying, SimulationOnly
 from recbandit_tuning.evaluation.simulation import Simulation
+from recbandit_tuning.policies.baselines import Popular
 from recbandit_tuning.policies.methods import method
 from recbandit_tuning.policies.policy import Policy, same_settings
 
@@ -33,6 +36,8 @@ class ContractError(AssertionError):
 
 def check_contract(policy: Policy) -> None:
     for name, environment in environments().items():
+        if isinstance(policy, Popular) and environment.history is None:
+            continue
         for conditions in CONDITIONS:
             if conditions.update_every > 1 and isinstance(policy, SelfPlaying):
                 continue
@@ -79,7 +84,7 @@ def _check_saving(policy: Policy, environment: Environment) -> None:
 
 
 def environments() -> dict[str, Environment]:
-    """Synthetic environments of six arms, by what they have."""
+    """Synthetic environments, by what they have."""
     rng, found = np.random.default_rng(0), {}
     arms, periods, users = list("abcdef"), list("1234"), 40
     for name, levels in (("ratings", np.arange(1.0, 11)), ("clicks", np.arange(2.0))):
@@ -90,19 +95,37 @@ def environments() -> dict[str, Environment]:
 
     contexts, arm_features = 30 * rng.normal(size=(users, 4)), rng.random((len(arms), 4))
     contexts[1] = 0
-    # Users have up to three arms closed, which leaves some with too few for a whole slate.
-    closed = [rng.permutation(len(arms))[: user % 4] for user in range(users)]
-    everything = replace(
+    contextual = replace(
         drifting,
         feature_names=list("wxyz"),
         user_ids=[str(user) for user in range(users)],
         contexts=contexts,
         arm_features=arm_features,
         reward=cosine_reward("movielens", contexts, arm_features, {}),
-        closed_to_user=ArmsByUser(np.cumsum([0, *map(len, closed)]), np.concatenate(closed)),
     )
-    found["contexts"] = replace(
-        everything, periods=["all"], open_arms=np.ones((1, len(arms)), bool), closed_to_user=None
+    found["contexts"] = replace(contextual, periods=["all"], open_arms=np.ones((1, 6), bool))
+
+    # Users rated three to six arms, which leaves some with too few for a whole slate.
+    rated = _ratings([rng.permutation(6)[user % 4 :] for user in range(users)], rng)
+    observed = ObservedReward.of(rated, (users, 6), (1.0, 5.0))
+    found["contexts, periods and each user's closed arms"] = replace(
+        contextual, reward=observed, held_out=rated
     )
-    found["contexts, periods and each user's closed arms"] = everything
+
+    names, arm_features = [str(arm) for arm in range(30)], rng.random((30, 4))
+    found["a history, and users who remember"] = replace(
+        found["contexts"],
+        arm_ids=names,
+        arm_titles=names,
+        arm_features=arm_features,
+        open_arms=np.ones((1, 30), bool),
+        reward=cosine_reward("movielens", contexts, arm_features, {}),
+        history=_ratings([rng.permutation(30)[: user % 9] for user in range(users)], rng),
+        visits=20,
+    )
     return found
+
+
+def _ratings(arms_by_user: list[Ints], rng: np.random.Generator) -> Interactions:
+    users = np.arange(len(arms_by_user)).repeat(list(map(len, arms_by_user)))
+    return Interactions(users, np.concatenate(arms_by_user), np.ceil(5 * rng.random(len(users))))

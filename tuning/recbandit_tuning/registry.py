@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 BUILT_IN = {
     "random": "policies.baselines:Random",
+    "popular": "policies.baselines:Popular",
+    "fixed": "policies.baselines:Fixed",
     "oracle": "evaluation.oracle:Oracle",
     "epsilon-greedy": "policies.counting:EpsilonGreedy",
     "ucb": "policies.counting:Ucb",
@@ -25,6 +27,8 @@ BUILT_IN = {
     "ppo": "agents.actor_critic:Ppo",
     "rllib": "agents.stock:StockAlgorithm",
 }
+NOT_LEARNING = ("random", "popular", "fixed")
+"""What a team could do without a bandit. A winner must beat these on real feedback."""
 
 
 def policy_class(name: str) -> "type[Policy]":

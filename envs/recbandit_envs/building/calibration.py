@@ -10,11 +10,13 @@ from typing import Literal
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats, unit
+from recbandit_envs.world.facts import histogram_of
 from recbandit_envs.world.rewards import CosineReward
 
 Formula = Literal["movielens", "imdb", "imdb-text", "calibrated"]
-MAX_LEVELS = 32
 FITTED_GRADES = 2001
+CLICK_GRADES = 20_001
+"""More, since click rates can be tiny."""
 
 # Each formula is a step function of the cosine c, so it is stored as (levels, thresholds): the
 # reward rises by one level at each threshold.
@@ -39,7 +41,8 @@ def cosine_reward(
     """
     directions = unit(arm_features)
     if formula == "calibrated":
-        levels, shares = rating_levels(histogram)
+        data = histogram_of(histogram)
+        levels, shares = np.array(data["levels"]), data["shares"]
         # About two million cosines are enough for the quantiles.
         stride = 1 + len(contexts) * len(directions) // 2_000_000
         cosines = unit(contexts[::stride]) @ directions.T
@@ -49,26 +52,14 @@ def cosine_reward(
     return CosineReward(levels, np.eye(len(levels)), thresholds, directions)
 
 
-def rating_levels(histogram: Mapping[float, int]) -> tuple[Floats, Floats]:
-    """The distinct ratings, ascending, and the share of the data that each has.
-
-    If there are more than MAX_LEVELS, they are rounded to that many evenly spaced levels.
-    """
-    levels = np.array(sorted(histogram))
-    counts = np.array([histogram[level] for level in levels], np.float64)
-    if len(levels) > MAX_LEVELS:
-        grid = np.linspace(levels[0], levels[-1], MAX_LEVELS)
-        nearest = np.rint((levels - grid[0]) / (grid[1] - grid[0])).astype(int)
-        levels, counts = grid, np.bincount(nearest, counts).astype(np.float64)
-    return levels, counts / counts.sum()
-
-
 def noisy_ratings(levels: Floats, noise: float) -> Floats:
     """The probability of each level in each grade of a fitted reward, as grades x levels.
 
     Each row is a Gaussian with standard deviation `noise`, restricted to `levels`. The rows' means
     are evenly spaced from the lowest level to the highest.
     """
+    if len(levels) == 2:
+        return np.linspace([1.0, 0.0], [0.0, 1.0], CLICK_GRADES)
     scaled = (levels - levels[0]) / (levels[-1] - levels[0])
     deviation = max(noise / (levels[-1] - levels[0]), 1e-3)
     means = np.linspace(0, 1, FITTED_GRADES)
@@ -81,4 +72,4 @@ def noisy_ratings(levels: Floats, noise: float) -> Floats:
         chances /= chances.sum(axis=1, keepdims=True)
         too_low = chances @ scaled < means
         low, high = np.where(too_low, centre, low), np.where(too_low, high, centre)
-    return chances
+    return chances.round(12)  # The last bits vary by machine, and would change the digest.

@@ -1,148 +1,157 @@
-"""The contextual environment: the most active users, the most rated items as arms, and a reward.
+"""A contextual environment with a history: users, arms, what a policy may know, and the reward.
 
-It follows "Simulated Contextual Bandits for Personalization Tasks from Recommendation Datasets",
-and adds the fitted reward.
+Arms, contexts and arm features come from the history alone. Only the reward knows the rest.
 """
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from recbandit_envs.building.calibration import (
-    Formula,
-    cosine_reward,
-    noisy_ratings,
-    rating_levels,
-)
-from recbandit_envs.building.factors import Factors, fit_factors
-from recbandit_envs.building.fidelity import measure_fidelity
+from recbandit_envs.building.calibration import cosine_reward, noisy_ratings
+from recbandit_envs.building.contexts import as_rewards, contexts_of, rounded
+from recbandit_envs.building.cosine import cosine_fidelity
+from recbandit_envs.building.factors import fit_model
+from recbandit_envs.building.options import RatingsOptions
+from recbandit_envs.building.popularity import choose_arms
 from recbandit_envs.building.sample import Events, hash_ids
-from recbandit_envs.building.tally import Tally, TotalsView, add_ratings, packed_totals
-from recbandit_envs.core.arrays import Floats, Ints, unit
-from recbandit_envs.core.catalogue import Catalogue, Feedback, id_order
+from recbandit_envs.building.split import SplitRatings
+from recbandit_envs.core.arrays import Floats, Ints, Mask, positions_in
+from recbandit_envs.core.catalogue import Catalogue, Feedback
+from recbandit_envs.core.embedding import Embedding
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.history import Interactions
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.facts import Fidelity
-from recbandit_envs.world.rewards import CosineReward, FittedReward, Reward
+from recbandit_envs.world.facts import Fidelity, histogram_of
+from recbandit_envs.world.rewards import FittedReward, ObservedReward, Reward
 
-MAX_CLICK_PAIRS = 50_000_000
+MAX_IMPLICIT_PAIRS = 10**8
+"""A warm start on clicks alone learns from every user's miss of every arm."""
+MAX_PAIRS = 2 * 10**9
+"""A run remembers two bits for every user and arm."""
+
+
+class _Features(NamedTuple):
+    names: list[str]
+    arms: Floats
+    embedding: Embedding | None
 
 
 def contextual_environment(
-    tally: Tally,
+    split: SplitRatings,
     catalogue: Catalogue,
     feedback: Feedback,
-    users: int,
-    arms: int,
-    reward_kind: Literal["cosine", "fitted"],
-    formula: Formula,
+    histogram: Mapping[float, int],
+    options: RatingsOptions,
 ) -> Environment:
-    """Build the environment from a tally by user, with at most `users` users and `arms` arms."""
-    all_user_ids = [str(user) for user in tally.totals.row_of]
-    totals = tally.totals.view
-    active = top_by_count(totals.total_counts, users, all_user_ids)
-    popular = top_by_count(tally.item_counts, arms, catalogue.ids)
-    user_ids = [all_user_ids[row] for row in active]
-    contexts = feedback.contexts(totals.sums[active], totals.counts[active])
-    arm_features = catalogue.vectors(popular)
+    """`histogram` counts the data's ratings. If they are all one value, the data is clicks."""
+    positions = np.array([catalogue.positions.get(item, -1) for item in split.item_ids], np.int32)
+    ratings = split.ratings._replace(items=positions[split.ratings.items])
+    rewards = ratings._replace(values=as_rewards(ratings.values, options.liked))
+    implicit = options.liked is not None or len(histogram) == 1
+    known = split.in_history if options.has_history else np.ones(len(split.in_history), bool)
+    if not known.any():
+        raise InputError("the history is empty; give it a larger share, or set split: none")
 
-    events = tally.sample.events()
-    sampled_users = np.searchsorted(events.user_hashes, hash_ids(user_ids))
-    histogram = dict(+tally.histogram)
-    if len(histogram) == 1:  # The log has only clicks.
-        events = _with_non_clicks(events, sampled_users, popular)
-        clicks = int(events.values.sum())
-        histogram = {0.0: len(events.values) - clicks, 1.0: clicks}
-    levels, shares = rating_levels(histogram)
+    items, users = len(catalogue.ids), min(options.users, len(split.user_ids))
+    is_rated = np.bincount(ratings.items, minlength=items) > 0
+    counts = np.bincount(ratings.items[known], minlength=items) + is_rated
+    arms = choose_arms(options.arms, counts, catalogue.ids)
+    limit, pairs = MAX_IMPLICIT_PAIRS if implicit else MAX_PAIRS, users * len(arms)
+    if pairs > limit and (implicit or not options.repeats):
+        kind = "with clicks alone or liked" if implicit else "without repeats"
+        raise InputError(f"{kind}, users x arms is limited to {limit:,}, and this has {pairs:,}")
+
+    shape = (len(split.user_ids), items)
+    if options.contexts == "learned":
+        features = _learnt_features(rewards.take(known), shape, implicit, arms)
+    else:
+        features = _Features(catalogue.feature_names, catalogue.vectors(arms), None)
+
+    def contexts_from(rows: Mask) -> Floats:
+        given = ratings.take(rows & (ratings.users < users))
+        how = (catalogue, feedback, features.embedding, options.liked, implicit)
+        return contexts_of(given, users, *how)
+
+    def of_arms(rows: Mask) -> Interactions:
+        """Those of the environment's users and arms, oldest first."""
+        by_arm = rewards._replace(items=positions_in(arms, items)[rewards.items])
+        kept = rows & (by_arm.users < users) & (by_arm.items >= 0)
+        return by_arm.take(split.oldest_first[kept[split.oldest_first]])
+
+    contexts, history, held_out = contexts_from(known), of_arms(known), of_arms(~split.in_history)
+    if implicit:
+        hits = int(rewards.values[(rewards.users < users) & np.isin(rewards.items, arms)].sum())
+        histogram = {0.0: max(0, pairs - hits), 1.0: hits}
+    data_ratings = histogram_of(histogram)
+    levels, fidelity = np.array(data_ratings["levels"]), None
 
     reward: Reward
-    if reward_kind == "cosine":
-        reward = cosine_reward(formula, contexts, arm_features, histogram)
-        fidelity = _cosine_fidelity(reward, events, catalogue, feedback)
+    if options.reward == "fitted":
+        reward, fidelity = _fitted_reward(rewards, shape, implicit, levels, users, arms)
+    elif options.reward == "observed":
+        reward = ObservedReward.of(held_out, (users, len(arms)), (levels[0], levels[-1]))
     else:
-        reward, fidelity = _fitted_reward(
-            events, len(catalogue.ids), levels, sampled_users, popular
-        )
+        reward = cosine_reward(options.formula, contexts, features.arms, histogram)
+        periods, hashes = np.zeros_like(ratings.users), hash_ids(split.user_ids)
+        events = Events(ratings.users, ratings.items, periods, ratings.values, hashes)
+        fidelity = cosine_fidelity(reward, events, catalogue, feedback)
+
+    has_history = np.bincount(ratings.users[split.in_history], minlength=users)[:users] > 0
     return Environment(
         name="",
-        feature_names=catalogue.feature_names,
-        user_ids=user_ids,
+        feature_names=features.names,
+        user_ids=split.user_ids[:users],
         contexts=contexts,
-        arm_ids=[catalogue.ids[item] for item in popular],
-        arm_titles=[catalogue.titles[item] for item in popular],
-        arm_features=arm_features,
-        reward=reward,
+        arm_ids=[catalogue.ids[item] for item in arms],
+        arm_titles=[catalogue.titles[item] for item in arms],
+        arm_features=features.arms,
         periods=["all"],
-        open_arms=np.ones((1, len(popular)), bool),
+        open_arms=np.ones((1, len(arms)), bool),
+        history=history if options.has_history else None,
+        implicit=implicit,
+        visits=0 if options.repeats else options.visits,
         catalogue=catalogue,
         feedback=feedback,
+        embedding=features.embedding,
+        liked=options.liked,
+        reward=reward,
+        held_out=held_out,
+        visitors=~has_history if options.split == "users" else None,
+        latest_contexts=contexts_from(np.ones_like(known)) if options.has_history else None,
         facts={
             "fidelity": fidelity,
-            "data_ratings": {"levels": levels.tolist(), "shares": shares.tolist()},
-            "arm_ratings": tally.item_counts[popular].tolist(),
+            "data_ratings": data_ratings,
+            "arm_ratings": np.bincount(ratings.items, minlength=items)[arms].tolist(),
         },
     )
 
 
-def top_by_count(counts: Any, limit: int, ids: list[str]) -> Ints:
-    """Positions of the highest counts above 0, highest first. Ties go to the smaller id."""
-    cutoff = np.sort(counts)[-min(limit, len(counts))]
-    candidates = np.flatnonzero(counts >= max(cutoff, 1))
-    candidates = candidates[id_order([ids[position] for position in candidates])]
-    return candidates[np.argsort(-counts[candidates], kind="stable")[:limit]]
-
-
-def _with_non_clicks(clicks: Events, users: Ints, arms: Ints) -> Events:
-    """Expand a log of only clicks to every pair of `users` and `arms`: 1 if clicked, else 0."""
-    if len(users) * len(arms) > MAX_CLICK_PAIRS:
-        raise InputError(f"with clicks alone, users x arms is limited to {MAX_CLICK_PAIRS:,}")
-    pair_users = np.repeat(np.sort(users), len(arms)).astype(np.int32)
-    pair_items = np.tile(np.sort(arms), len(users)).astype(np.int32)
-    stride = np.int64(2**31)  # Makes one integer of a (user, item) pair, which `isin` needs.
-    clicked = np.isin(pair_users * stride + pair_items, clicks.users * stride + clicks.items)
-    periods = np.zeros_like(pair_users)
-    return Events(pair_users, pair_items, periods, clicked.astype(np.float32), clicks.user_hashes)
-
-
-def _cosine_fidelity(
-    reward: CosineReward, events: Events, catalogue: Catalogue, feedback: Feedback
-) -> Fidelity | None:
-    """How well `reward` predicts held-out ratings, from contexts that are built without them."""
-
-    def predict(train: Events, test: Events) -> Floats:
-        packed = packed_totals(len(train.user_hashes), len(catalogue.feature_names))
-        values = train.values.astype(np.float64)
-        add_ratings(packed, train.users, train.items, values, catalogue.offsets, catalogue.features)
-        totals = TotalsView.of(packed)
-        directions = unit(feedback.contexts(totals.sums, totals.counts))
-        event, feature = catalogue.entries(test.items)
-        products = np.bincount(event, directions[test.users[event], feature])
-        # A multi-hot vector's length is the square root of its number of features.
-        cosines = products / np.sqrt(np.bincount(event))
-        return reward.means[reward.grade(cosines)]
-
-    return measure_fidelity(events, len(catalogue.ids), predict)
+def _learnt_features(
+    history: Interactions, shape: tuple[int, int], implicit: bool, arms: Ints
+) -> _Features:
+    """A context times an arm's features is what that user adds to the arm's mean rating."""
+    _, factors, embedding, _ = fit_model(history, shape, implicit)
+    names = [*(f"taste {number}" for number in range(1, factors.items.shape[1])), "level"]
+    vectors = np.column_stack([factors.items[arms, :-1], np.ones(len(arms))])
+    stable = Embedding(embedding.items, *map(rounded, embedding[1:]))
+    return _Features(names, rounded(vectors), stable)
 
 
 def _fitted_reward(
-    events: Events, item_count: int, levels: Floats, users: Ints, arms: Ints
+    ratings: Interactions,
+    shape: tuple[int, int],
+    implicit: bool,
+    levels: Floats,
+    users: int,
+    arms: Ints,
 ) -> tuple[FittedReward, Fidelity | None]:
-    """Fit a factor model, and return its reward for these `users` and `arms`, and its fidelity.
-
-    The first fit leaves out the held-out ratings, and its RMSE on them becomes the reward's noise.
-    The final fit starts from the first and uses every rating.
-    """
-    train_fit: Factors | None = None
-
-    def predict(train: Events, test: Events) -> Floats:
-        nonlocal train_fit
-        train_fit = fit_factors(train, item_count)
-        return train_fit.predict(test).clip(levels[0], levels[-1])
-
-    fidelity = measure_fidelity(events, item_count, predict)
-    noise = fidelity["rmse"] if fidelity else float(events.values.std())
-    factors = fit_factors(events, item_count, train_fit)
-    # The last bits vary with the BLAS library and would change the environment's digest, so they
-    # are rounded off. Adding 0.0 turns -0.0 into 0.0, for the same reason.
-    arrays = (noisy_ratings(levels, round(noise, 6)), factors.users[users], factors.items[arms])
-    return FittedReward(levels, *(array.round(9) + 0.0 for array in arrays)), fidelity
+    """The model's error on ratings that it has not seen becomes the reward's noise."""
+    mean, factors, _, fidelity = fit_model(ratings, shape, implicit)
+    noise = fidelity["rmse"] if fidelity else float(ratings.values.std())
+    tastes, vectors = factors.users[:users], factors.items[arms]
+    # Each side's level meets a 1 on the other, so that a prediction is one dot product.
+    by_user = np.column_stack([tastes[:, :-1], np.ones(users), mean + tastes[:, -1]])
+    by_arm = np.column_stack([vectors, np.ones(len(arms))])
+    arrays = (noisy_ratings(levels, round(noise, 4)), rounded(by_user), rounded(by_arm))
+    return FittedReward(levels, *arrays), fidelity

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats
-from recbandit_envs.core.catalogue import Catalogue, rate_counts
+from recbandit_envs.core.catalogue import rate_counts
 from recbandit_envs.files.rows import Column, Rows
 from recbandit_envs.files.tables import Part
 
@@ -15,12 +15,12 @@ MAX_RATING = 1e6
 
 
 class Ratings(NamedTuple):
-    """A block of ratings, as columns of equal length. `months` is None if no dates were read."""
+    """A block of ratings, as columns of equal length. `times` is None if no dates were read."""
 
     users: Column
     items: Column
     values: Column
-    months: Column | None
+    times: Column | None
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class RatingsParser:
     """Whether the `rating` column holds counts, such as plays, to be converted to ratings."""
     decimal: str | None = None
     time_format: str | None = None
+    as_dates: bool = False
+    """Whether times must be dates. Otherwise only their order is used."""
     prepare: Callable[[Iterable[Rows]], Iterable[Rows]] | None = None
     """Turns a part's rows into those columns, for a file that is not a plain table."""
 
@@ -40,8 +42,8 @@ class RatingsParser:
         for rows in self.prepare(part) if self.prepare else part:
             if len(rows):
                 dated = "time" in rows.columns
-                months = rows.months("time", self.time_format) if dated else None
-                yield Ratings(rows.ids("user"), rows.ids("item"), self.values(rows), months)
+                times = rows.times("time", self.time_format, self.as_dates) if dated else None
+                yield Ratings(rows.ids("user"), rows.ids("item"), self.values(rows), times)
 
     def values(self, rows: Rows) -> Column:
         """The block's ratings as numbers. Raises an InputError if one is off the scale."""
@@ -62,15 +64,12 @@ class Dataset:
     """A dataset's items, in memory, and its ratings, as parts that have not been read yet."""
 
     items: list[tuple[str, str, Sequence[str]]]
-    """Every listed item's id, title and feature names."""
+    """Every listed item's id, title and tags. If there is no list, the ratings name the items."""
     parts: Sequence[Part]
     reading: RatingsParser
     years: dict[str, int] = field(default_factory=dict)
     """Release years by item id, where known."""
     notes: list[str] = field(default_factory=list)
-
-    def catalogue(self) -> Catalogue:
-        return Catalogue.of(self.items)
 
 
 def round_ratings(values: Floats) -> Floats:

@@ -1,161 +1,155 @@
-"""Biased matrix factorisation, by alternating least squares.
+"""A factor model that tunes itself: it finds tastes in small data, and none in noise.
 
 User u's rating of item i is predicted as
 
-    mean + b_u + b_i + p_u . q_i,
+    mean + (u's level) + (i's level) + (u's tastes) . (i's vector).
 
-with biases b, and factors p and q of length RANK. Each iteration solves a ridge regression for
-every user with the items fixed, and then for every item with the users fixed.
+A variational fit gives those parts, with the tastes in order of size. Each level, and each band of
+tastes, is then scaled by how far ratings that were set aside bear it out.
 """
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from threadpoolctl import threadpool_limits
 
-from recbandit_envs.building.sample import Events
-from recbandit_envs.core.arrays import Array, Floats, Ints
-from recbandit_envs.core.compiled import kernel, vectorised
+from recbandit_envs.building.fidelity import compare_predictions, predict_by_biases
+from recbandit_envs.building.folds import FOLDS, folds
+from recbandit_envs.building.posteriors import Gaussians, regress
+from recbandit_envs.building.support import cross_predictions, supported_scales
+from recbandit_envs.building.variational import RANK, Fit, by_row, fit, principal_axes
+from recbandit_envs.core.arrays import Floats, Ints, positions_in
+from recbandit_envs.core.embedding import Embedding
+from recbandit_envs.core.history import Interactions
+from recbandit_envs.world.facts import Fidelity
 
-RANK = 24
-ITERATIONS = 6
-BIAS_RIDGE = 3.0
-FACTOR_RIDGE = 14.0
-"""For ratings scaled to variance 1. Chosen on MovieLens 1M."""
+BANDS = np.ceil(np.log2(np.arange(1, RANK + 1))).astype(int)
+"""For each taste, its band: 1, 2, 3-4, 5-8 and so on."""
+USER_LEVEL, ITEM_LEVEL = BANDS[-1] + 1, BANDS[-1] + 2
+PARTS = ITEM_LEVEL + 1
 
 
 class Factors(NamedTuple):
-    """A fitted model. A predicted rating is the dot product of a user's row and an item's row.
-
-    The biases are the last two columns, each of which meets a constant on the other side. With s
-    the ratings' standard deviation, `fit_factors` gives
-
-        users[u] = (s p_u, s, mean + s b_u)
-        items[i] = (q_i, b_i, 1)
-
-    where p, q and b are fitted to standardised ratings. `fit_biases` gives only (mean + b_u, 1) and
-    (1, b_i).
-    """
+    """A row for each user or item: tastes, or a vector, and then the level. All average 0."""
 
     users: Floats
     items: Floats
+    projection: Floats
+    """As in Embedding."""
 
-    def predict(self, events: Events) -> Floats:
-        predictions = np.zeros(len(events.users))
-        for users, items in zip(self.users.T.copy(), self.items.T.copy(), strict=True):
-            predictions += users[events.users] * items[events.items]
-        return predictions
+    def parts(self, pairs: Interactions) -> Floats:
+        """Pairs x PARTS: what each band and each level adds to the mean."""
+        parts = np.zeros((PARTS, len(pairs.users)))
+        for band, users, items in zip(BANDS, self.users.T[:-1], self.items.T[:-1], strict=False):
+            parts[band] += users[pairs.users] * items[pairs.items]
+        parts[USER_LEVEL] = self.users[pairs.users, -1]
+        parts[ITEM_LEVEL] = self.items[pairs.items, -1]
+        return parts.T
+
+    def scaled(self, scales: Floats) -> "Factors":
+        """With each part multiplied by its scale. Tastes that come to nothing are left out."""
+        by_column = np.append(scales[BANDS[: self.users.shape[1] - 1]], scales[USER_LEVEL])
+        kept = np.append(by_column[:-1] > 0, True)
+        users, projection = ((side * by_column)[:, kept] for side in (self.users, self.projection))
+        items = self.items[:, kept]
+        items[:, -1] *= scales[ITEM_LEVEL]
+        return Factors(users, items, projection)
 
 
-def fit_biases(events: Events, item_count: int) -> Factors:
-    """Fit the baseline without factors: the mean rating plus a user's bias and an item's bias."""
-    users, items = events.users.astype(np.intp), events.items.astype(np.intp)
-    mean = events.values.mean(dtype=np.float64)
-    residuals = events.values - mean
-    user_weight = np.bincount(users, minlength=len(events.user_hashes)) + BIAS_RIDGE
-    item_weight = np.bincount(items, minlength=item_count) + BIAS_RIDGE
-    user_bias = np.zeros(len(user_weight))
-    for _ in range(4):
-        item_bias = np.bincount(items, residuals - user_bias[users], item_count) / item_weight
-        user_bias = np.bincount(users, residuals - item_bias[items], len(user_bias)) / user_weight
-    return Factors(
-        np.column_stack([mean + user_bias, np.ones_like(user_bias)]),
-        np.column_stack([np.ones_like(item_bias), item_bias]),
+class FactorModel(NamedTuple):
+    mean: float
+    factors: Factors
+    """A user or an item that has no ratings has a row of zeros."""
+    embedding: Embedding
+    fidelity: Fidelity | None
+
+
+def fit_model(ratings: Interactions, shape: tuple[int, int], implicit: bool) -> FactorModel:
+    """Fit ratings that are sorted by user. If `implicit`, each unlisted pair is a rating of 0.
+
+    Users and items that have no ratings are left out, so that they have no effect on the others.
+    """
+    users, items = (np.flatnonzero(np.bincount(side)) for side in (ratings.users, ratings.items))
+    rows, columns = positions_in(users, shape[0]), positions_in(items, shape[1])
+    compact = Interactions(rows[ratings.users], columns[ratings.items], ratings.values)
+    size = (len(users), len(items))
+    scales, fidelity, start = _validate(compact, size, implicit)
+    found = fit(compact, size, implicit, start)
+    factors = _factors(found).scaled(scales)
+    mean, part_means = _means(factors, compact, implicit)
+    embedding = Embedding(
+        items,
+        *found.items,
+        found.precisions,
+        prior=np.array(found.user_prior),
+        rating_scale=np.array([found.mean, found.spread]),
+        projection=factors.projection,
     )
+    padded = factors._replace(users=_rows(factors.users, rows), items=_rows(factors.items, columns))
+    return FactorModel(mean - part_means.sum(), padded, embedding, fidelity)
 
 
-def fit_factors(events: Events, item_count: int, start: Factors | None = None) -> Factors:
-    """Fit factors and biases together.
+def embed(embedding: Embedding, ratings: Interactions, users: int, implicit: bool) -> Floats:
+    """Users x features, from their ratings of the catalogue's items. With none, a context is 0."""
+    columns = np.searchsorted(embedding.items, ratings.items).clip(max=len(embedding.items) - 1)
+    mean, spread = embedding.rating_scale
+    scaled = Interactions(ratings.users, columns, (ratings.values - mean) / spread)
+    known = scaled.take(embedding.items[columns] == ratings.items)
+    known = known.take(np.argsort(known.users, kind="stable"))
+    matrix = by_row(known, (users, len(embedding.items)))
+    items, prior = Gaussians(embedding.means, embedding.variances), Gaussians(*embedding.prior)
+    posterior, _ = regress(matrix, implicit, items, prior, embedding.precisions, np.ones(users))
+    contexts = (posterior.means - prior.means) @ embedding.projection
+    return contexts * (np.diff(matrix.indptr) > 0)[:, None]
 
-    `start` is an earlier fit to nearly the same ratings, from which two iterations are enough.
+
+def _validate(
+    ratings: Interactions, shape: tuple[int, int], implicit: bool
+) -> tuple[Floats, Fidelity | None, Fit | None]:
+    """Each part's scale, the scaled model's fidelity, and a fit to most of the ratings."""
+    tested, found = [], None
+    for train, test, kept in folds(ratings, shape, implicit):
+        factors = _factors(found := fit(train, shape, implicit))
+        mean, part_means = _means(factors, train, implicit)
+        by_biases = predict_by_biases(train, test, shape, implicit)
+        predicted = (np.full(len(test.users), mean), factors.parts(test) - part_means, by_biases)
+        tested.append((test.values, *(column / kept for column in predicted)))
+    if sum(len(columns[0]) for columns in tested) < 2:
+        return np.zeros(PARTS), None, None
+    truth, means, parts, by_biases = map(np.concatenate, zip(*tested, strict=True))
+    evidence = (parts, truth - means, len(tested) / FOLDS)
+    scales = supported_scales(*evidence)
+    predictions = means + cross_predictions(*evidence) if scales.any() else means
+    scale = (0, 1) if implicit else (ratings.values.min(), ratings.values.max())
+    return scales, compare_predictions(truth, predictions.clip(*scale), means, by_biases), found
+
+
+def _means(factors: Factors, ratings: Interactions, implicit: bool) -> tuple[float, Floats]:
+    """The mean rating, and each part's mean over the rated pairs.
+
+    The fit's own mean will not do: it weighs items by precision, and so favours the unclicked.
     """
-    mean = events.values.mean(dtype=np.float64)
-    spread = float(events.values.std(dtype=np.float64)) or 1.0
-    scaled = ((events.values - mean) / spread).astype(np.float32)
-    # Built from row offsets, so that repeated ratings are not added together.
-    offsets = np.searchsorted(events.users, np.arange(len(events.user_hashes) + 1)).astype(np.int32)
-    by_user = csr_array((scaled, events.items, offsets), (len(events.user_hashes), item_count))
-    by_item = by_user.tocsc()
-    if start:
-        items = start.items[:, : RANK + 1].copy()
-    else:
-        items = np.random.default_rng(0).normal(0, 0.1, (item_count, RANK + 1))
-    for _ in range(2 if start else ITERATIONS):
-        users = _regress(by_user, items)
-        items = _regress(by_item, users)
-    factors, bias = spread * users[:, :RANK], mean + spread * users[:, RANK]
-    return Factors(
-        np.column_stack([factors, np.full(len(users), spread), bias]),
-        np.column_stack([items, np.ones(len(items))]),
-    )
+    if implicit:  # Every pair counts, and over all of them each part averages 0.
+        return ratings.values.sum() / (len(factors.users) * len(factors.items)), np.zeros(PARTS)
+    sample = ratings.take(np.arange(0, len(ratings.users), 1 + len(ratings.users) // 2**17))
+    return float(ratings.values.mean()), factors.parts(sample).mean(axis=0)
 
 
-def _regress(ratings: Any, fixed: Floats) -> Floats:
-    """Half an iteration: solve for the users with the items `fixed`, or the other way round.
+def _factors(found: Fit) -> Factors:
+    """The model less its mean: each side centred, and the tastes on their principal axes."""
+    user_mean, item_mean = found.user_prior.means, found.item_prior.means
+    users, items = found.users.means - user_mean, found.items.means - item_mean
+    user_turn, item_turn = principal_axes(users[:, :-1], items[:, :-1])
 
-    `ratings` is sparse, and compressed along the side to solve. `fixed` and the result have a row
-    for each user or item: RANK factors and then the bias, together because one regression gives
-    both.
-    """
-    solved = np.empty((len(ratings.indptr) - 1, RANK + 1))
+    def with_level(turn: Floats, other_mean: Floats) -> Floats:
+        """A side's level is its bias, and its factors' product with the other side's mean."""
+        level = found.spread * np.append(other_mean[:-1], 1.0)
+        return np.column_stack([np.vstack([turn, np.zeros(len(turn))]), level])
 
-    def solve(first: int) -> None:
-        offsets, block = ratings.indptr[first : first + 513], solved[first : first + 512]
-        _regress_rows(offsets, ratings.indices, ratings.data, fixed, block)
-
-    # The products are too small for BLAS's threads to help.
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(solve, range(0, len(solved), 512)))
-    return solved
+    projection = with_level(found.spread * user_turn, item_mean)
+    vectors = items @ with_level(item_turn, user_mean)
+    return Factors(users @ projection, vectors, projection)
 
 
-@kernel
-def _regress_rows(
-    offsets: Ints, columns: Ints, values: Array, fixed: Floats, solved: Floats
-) -> None:
-    """Fill each row of `solved` by ridge regression on its ratings, which are given in CSR form.
-
-    A row of `design` is (the fixed side's factors, 1, rating - the fixed side's bias). The target
-    is its last column so that, for speed, one matrix product gives both X'X and X'y in `moments`.
-    """
-    design = np.ones((512, RANK + 2))
-    moments, product = np.empty((RANK + 2, RANK + 2)), np.empty((RANK + 2, RANK + 2))
-    for row in range(len(solved)):
-        moments[:] = 0.0
-        for k in range(RANK + 1):
-            moments[k, k] = FACTOR_RIDGE if k < RANK else BIAS_RIDGE
-        # Ratings are taken in blocks that fit in the CPU's cache, however many an item has.
-        for start in range(offsets[row], offsets[row + 1], len(design)):
-            count = min(len(design), offsets[row + 1] - start)
-            for entry in range(count):
-                other = np.uint64(columns[start + entry])
-                for k in range(RANK):
-                    design[entry, k] = fixed[other, k]
-                design[entry, RANK + 1] = values[start + entry] - fixed[other, RANK]
-            np.dot(design[:count].T, design[:count], product)
-            moments += product
-        _solve(moments, solved[row])
-
-
-@vectorised
-def _solve(moments: Floats, solution: Floats) -> None:
-    """Solve the normal equations by Cholesky factorisation. At this size, LAPACK is slower.
-
-    `moments` holds X'X plus the ridge, with X'y as an extra last row, and is overwritten. Factoring
-    that row with the others does the forward substitution, so only the back substitution remains.
-    """
-    size = len(solution)
-    for j in range(size):
-        for i in range(j, size + 1):
-            remainder = moments[i, j]
-            for k in range(j):
-                remainder -= moments[i, k] * moments[j, k]
-            moments[i, j] = np.sqrt(remainder) if i == j else remainder / moments[j, j]
-    for j in range(size - 1, -1, -1):
-        remainder = moments[size, j]
-        for k in range(j + 1, size):
-            remainder -= moments[k, j] * solution[k]
-        solution[j] = remainder / moments[j, j]
+def _rows(table: Floats, positions: Ints) -> Floats:
+    """The rows at these positions, and zeros for -1."""
+    return np.where(positions[:, None] >= 0, table[positions], 0.0)

@@ -5,37 +5,60 @@ from typing import Any
 
 import numpy as np
 
-from recbandit_envs.building.factors import fit_biases
 from recbandit_envs.building.sample import Events
 from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.history import Interactions
 from recbandit_envs.world.facts import Fidelity
 
+BIAS_RIDGE = 3.0
 Predictor = Callable[[Events, Events], Floats]
 """Given training and test ratings, predicts the test ratings from the training ratings alone."""
 
 
 def measure_fidelity(events: Events, item_count: int, predict: Predictor) -> Fidelity | None:
-    """The RMSE of `predict` on a held-out tenth of the ratings, beside those of two baselines.
-
-    The baselines are the mean rating, and the mean plus user and item biases. Returns None if there
-    are too few ratings to split.
-    """
+    """Test `predict` on a tenth of the ratings. Returns None if there are too few to split."""
     held_out = events.held_out()
     if not 2 <= np.count_nonzero(held_out) < len(held_out):
         return None
     train, test = events.take(~held_out), events.take(held_out)
-    truth = test.values.astype(np.float64)
+    known, truth = (Interactions(e.users, e.items, e.values.astype(float)) for e in (train, test))
+    by_biases = predict_by_biases(known, truth, (len(events.user_hashes), item_count))
+    return compare_predictions(truth.values, predict(train, test), known.values.mean(), by_biases)
 
-    def rmse(predictions: Any) -> float:
-        return float(np.sqrt(np.mean((predictions - truth) ** 2)))
 
-    predictions = predict(train, test)
-    bias_predictions = fit_biases(train, item_count).predict(test)
-    varies = np.ptp(predictions) > 0 and np.ptp(truth) > 0
+def compare_predictions(
+    truth: Floats, predictions: Floats, by_mean: Any, by_biases: Floats
+) -> Fidelity:
+    """The error of `predictions`, beside those of the mean rating and of user and item biases."""
+
+    def rmse(predicted: Any) -> float:
+        return float(np.sqrt(np.mean((predicted - truth) ** 2)))
+
+    varies = np.any(predictions != by_mean) and np.ptp(predictions) > 0 and np.ptp(truth) > 0
     return {
         "rmse": rmse(predictions),
-        "mean_rmse": rmse(train.values.mean(dtype=np.float64)),
-        "bias_rmse": rmse(bias_predictions.clip(train.values.min(), train.values.max())),
+        "mean_rmse": rmse(by_mean),
+        "bias_rmse": rmse(by_biases),
         "correlation": float(np.corrcoef(predictions, truth)[0, 1]) if varies else None,
         "ratings": len(truth),
     }
+
+
+def predict_by_biases(
+    train: Interactions, test: Interactions, shape: tuple[int, int], implicit: bool = False
+) -> Floats:
+    """The mean rating plus a user's bias and an item's. If `implicit`, unlisted pairs are 0."""
+    users, items, values = train.users.astype(np.intp), train.items.astype(np.intp), train.values
+    if implicit:
+        by_user = np.bincount(users, values, shape[0]) / shape[1]
+        by_item = np.bincount(items, values, shape[1]) / shape[0]
+        return (by_user[test.users] + by_item[test.items] - by_user.mean()).clip(0, 1)
+    residuals = values - values.mean()
+    user_weight = np.bincount(users, minlength=shape[0]) + BIAS_RIDGE
+    item_weight = np.bincount(items, minlength=shape[1]) + BIAS_RIDGE
+    user_bias = np.zeros(shape[0])
+    for _ in range(4):
+        item_bias = np.bincount(items, residuals - user_bias[users], shape[1]) / item_weight
+        user_bias = np.bincount(users, residuals - item_bias[items], shape[0]) / user_weight
+    predictions = values.mean() + user_bias[test.users] + item_bias[test.items]
+    return predictions.clip(values.min(), values.max())

@@ -1,30 +1,34 @@
 """The genre environment: each feature is an arm, whose ratings change from period to period.
 
-It follows "Inheriting Thompson Sampling for Movie Recommendation" (Shi, 2024). Pulling an arm draws
-one of that genre's real ratings in the current period.
+It follows "Inheriting Thompson Sampling for Movie Recommendation" (Shi, 2024). With the observed
+reward, pulling an arm draws one of that genre's real ratings in the current period. With the fitted
+one, it draws a rating around a mean that is shrunken toward the genre's whole.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from recbandit_envs.building.calibration import rating_levels
+from recbandit_envs.building.calibration import noisy_ratings
 from recbandit_envs.building.fidelity import measure_fidelity
+from recbandit_envs.building.options import RatingsOptions
 from recbandit_envs.building.sample import Events
+from recbandit_envs.building.shrinkage import shrunken_means
 from recbandit_envs.building.tally import Tally
 from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.facts import Facts, Fidelity
-from recbandit_envs.world.rewards import PeriodReward
+from recbandit_envs.world.facts import Facts, Fidelity, histogram_of
+from recbandit_envs.world.rewards import FittedPeriodReward, PeriodReward, grade_of
 
 MAX_COUNT_CELLS = 10**8
 """The most periods x arms x distinct ratings."""
 
 
 def genre_environment(
-    tally: Tally, catalogue: Catalogue, feedback: Feedback, monthly: bool
+    tally: Tally, catalogue: Catalogue, feedback: Feedback, options: RatingsOptions
 ) -> Environment:
     """Build the environment from a tally by (period, rating). Unrated genres are left out."""
     if len(+tally.histogram) == 1:
@@ -42,14 +46,20 @@ def genre_environment(
     counts[period_index, :, np.searchsorted(levels, key_ratings)] = key_counts[:, rated]
 
     names = [catalogue.feature_names[feature] for feature in rated]
+    monthly, is_fitted = options.periods == "rating-month", options.reward == "fitted"
     labels = [f"{key // 12}-{key % 12 + 1:02}" if monthly else str(key) for key in periods]
-    data_levels, shares = rating_levels(+tally.histogram)
     facts: Facts = {
-        "fidelity": _fidelity(tally.sample.events(), catalogue),
-        "data_ratings": {"levels": data_levels.tolist(), "shares": shares.tolist()},
+        "fidelity": _fidelity(tally.sample.events(), catalogue, is_fitted),
+        "data_ratings": histogram_of(+tally.histogram),
         "arm_ratings": counts.sum(axis=(0, 2)).astype(int).tolist(),
     }
-    return from_rating_counts(counts, levels, names, labels, facts)
+    observed = from_rating_counts(counts, levels, names, labels, facts)
+    if not is_fitted:
+        return observed
+    # A genre that nobody rated in a month could still be shown. One without a release could not.
+    open_arms = observed.open_arms | options.needs_dates
+    reward = _fitted_reward(counts, levels, np.array(facts["data_ratings"]["levels"]))
+    return replace(observed, reward=reward, open_arms=open_arms)
 
 
 def from_rating_counts(
@@ -81,7 +91,16 @@ def from_rating_counts(
     )
 
 
-def _fidelity(events: Events, catalogue: Catalogue) -> Fidelity | None:
+def _fitted_reward(counts: Floats, ratings: Floats, levels: Floats) -> FittedPeriodReward:
+    """From how many of each of `ratings` there are, as periods x arms x ratings."""
+    cells, sums, squares = (counts @ ratings**power for power in range(3))
+    means = shrunken_means(cells, sums, squares)
+    noise = np.sqrt(max(np.sum(squares - 2 * means * sums + means**2 * cells), 0) / cells.sum())
+    chances = noisy_ratings(levels, round(noise, 4))
+    return FittedPeriodReward(levels, chances, grade_of(means, levels, len(chances)))
+
+
+def _fidelity(events: Events, catalogue: Catalogue, is_fitted: bool) -> Fidelity | None:
     """Predict a held-out rating by the average of its item's genres' mean ratings in its period."""
     periods = np.unique(events.periods)
     feature_count = len(catalogue.feature_names)
@@ -93,10 +112,18 @@ def _fidelity(events: Events, catalogue: Catalogue) -> Fidelity | None:
 
     def predict(train: Events, test: Events) -> Floats:
         event, cell = cells(train)
-        counts = np.bincount(cell, minlength=len(periods) * feature_count)
-        sums = np.bincount(cell, train.values[event], len(counts))
-        means = np.where(counts > 0, sums / np.maximum(counts, 1), train.values.mean(dtype=float))
+        values, shape = train.values.astype(np.float64), (len(periods), feature_count)
+        counts, sums, squares = (
+            np.bincount(cell, values[event] ** power, shape[0] * shape[1])
+            .reshape(shape)
+            .astype(np.float64)
+            for power in range(3)
+        )
+        if is_fitted:
+            means = shrunken_means(counts, sums, squares)
+        else:
+            means = np.where(counts > 0, sums / np.maximum(counts, 1), values.mean())
         event, cell = cells(test)
-        return np.bincount(event, means[cell]) / np.bincount(event)
+        return np.bincount(event, means.ravel()[cell]) / np.bincount(event)
 
     return measure_fidelity(events, len(catalogue.ids), predict)

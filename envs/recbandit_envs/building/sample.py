@@ -1,4 +1,4 @@
-"""A sample of individual ratings, kept to fit a reward or to measure its fidelity."""
+"""A sample of individual ratings, kept to measure a reward's fidelity."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -15,6 +15,15 @@ FIDELITY_RATINGS = 2**20
 
 def hash_ids(ids: list[str]) -> Array:
     return np.array([xxhash.xxh3_64_intdigest(text.encode()) for text in ids], np.uint64)
+
+
+def pair_hashes(users: Array, items: Array) -> Array:
+    """One hash for each pair of unsigned 64-bit numbers."""
+    mixed: Array = users ^ items
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed *= np.uint64(multiplier)
+        mixed ^= mixed >> np.uint64(31)
+    return mixed
 
 
 class Events(NamedTuple):
@@ -41,11 +50,8 @@ class Events(NamedTuple):
 
         A user's repeated ratings of an item fall on the same side, so none leaks into training.
         """
-        mixed: Array = self.user_hashes[self.users] ^ self.items.astype(np.uint64)
-        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-            mixed *= np.uint64(multiplier)
-            mixed ^= mixed >> np.uint64(31)
-        return mixed % np.uint64(10) == 0
+        hashes = pair_hashes(self.user_hashes[self.users], self.items.astype(np.uint64))
+        return hashes % np.uint64(10) == 0
 
 
 @dataclass

@@ -16,10 +16,12 @@ import pyarrow.compute as pc
 from recbandit_envs.building.dataset import Dataset, Ratings, RatingsParser, round_ratings
 from recbandit_envs.building.sample import UserSample, hash_ids
 from recbandit_envs.core.arrays import Floats, Ints
-from recbandit_envs.core.catalogue import Catalogue
+from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.compiled import kernel
 from recbandit_envs.core.errors import InputError
-from recbandit_envs.files.cells import NO_MONTH
+from recbandit_envs.core.history import Interactions
+from recbandit_envs.files.cells import NO_MONTH, months_of
+from recbandit_envs.files.rows import Column
 from recbandit_envs.files.tables import Part
 
 MAX_TOTALS_CELLS = 10**9
@@ -69,6 +71,17 @@ def add_ratings(
         for entry in range(offsets[item], offsets[item + 1]):
             packed[row, features[entry]] += values[event]
             packed[row, counts_start + features[entry]] += 1
+
+
+def tag_contexts(
+    catalogue: Catalogue, feedback: Feedback, ratings: Interactions, users: int
+) -> Floats:
+    """Users x tags: the first paper's eq. 2, from ratings that are in memory."""
+    packed = packed_totals(users, len(catalogue.feature_names))
+    values = ratings.values.astype(np.float64)
+    add_ratings(packed, ratings.users, ratings.items, values, catalogue.offsets, catalogue.features)
+    totals = TotalsView.of(packed)
+    return feedback.contexts(totals.sums, totals.counts)
 
 
 class Totals:
@@ -156,9 +169,9 @@ class Periods:
         """Each rating's period, or NO_MONTH if it has none."""
         if self.item_periods is not None:
             return self.item_periods[items]
-        assert ratings.months
+        assert ratings.times
         # Floor division leaves NO_MONTH, which is -1, unchanged.
-        return (ratings.months.distinct // self.months_per_period)[ratings.months.codes]
+        return (months_of(ratings.times.distinct) // self.months_per_period)[ratings.times.codes]
 
 
 @dataclass(frozen=True)
@@ -215,9 +228,7 @@ class Aggregator:
             users, items, periods, codes = users[keep], items[keep], periods[keep], codes[keep]
 
         levels = round_ratings(ratings.values.distinct)
-        counts = np.bincount(codes, minlength=len(levels))
-        for level, count in zip(levels.tolist(), counts.tolist(), strict=True):
-            tally.histogram[level] += count
+        tally.histogram.update(Column(levels, codes).counts())
         tally.item_counts += np.bincount(items, minlength=len(tally.item_counts))
         user_ids = ratings.users.distinct.to_numpy(zero_copy_only=False).tolist()
         values = (np.rint(ratings.values.distinct / _QUANTUM) * _QUANTUM)[codes]

@@ -27,3 +27,10 @@ def gather_rows(offsets: Ints, values: Ints, rows: Ints) -> tuple[Ints, Ints]:
     owners = np.repeat(np.arange(len(rows)), lengths)
     within = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
     return owners, values[starts[owners] + within]
+
+
+def positions_in(chosen: Ints, count: int) -> Ints:
+    """For each number below `count`, its position in `chosen`, or -1 if it is not there."""
+    positions = np.full(count, -1, np.int32)
+    positions[chosen] = np.arange(len(chosen))
+    return positions

@@ -29,7 +29,7 @@ def id_order(ids: Sequence[str]) -> list[int]:
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """The items that have features, as a sparse items x features matrix in CSR form.
+    """Items and their features, as a sparse items x features matrix in CSR form.
 
     Item `i` has the features `features[offsets[i]:offsets[i + 1]]`, which are positions in
     `feature_names`.
@@ -43,8 +43,8 @@ class Catalogue:
 
     @classmethod
     def of(cls, items: Iterable[tuple[str, str, Collection[str]]]) -> Self:
-        """Build from (id, title, feature names), ordered by id and without featureless items."""
-        kept = [item for item in items if item[2]]
+        """Build from (id, title, feature names), ordered by id."""
+        kept = list(items)
         kept = [kept[position] for position in id_order([item[0] for item in kept])]
         names = sorted({name for item in kept for name in item[2]})
         column = {name: position for position, name in enumerate(names)}

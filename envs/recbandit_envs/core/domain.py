@@ -3,20 +3,14 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from recbandit_envs.core.arrays import Floats, Ints, Mask, gather_rows
+from recbandit_envs.core.arrays import Floats, Ints, Mask
 from recbandit_envs.core.catalogue import Catalogue, Feedback
+from recbandit_envs.core.embedding import Embedding
+from recbandit_envs.core.history import Interactions
 from recbandit_envs.core.request import UNKNOWN_USER
-
-
-class ArmsByUser(NamedTuple):
-    """A set of arms for each user. User `u` has `arms[offsets[u]:offsets[u + 1]]`."""
-
-    offsets: Ints
-    arms: Ints
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -34,11 +28,19 @@ class Domain(ABC):
     periods: list[str]
     open_arms: Mask
     """Periods x arms."""
-    closed_to_user: ArmsByUser | None = None
-    """Arms that a user is never shown, even in a period in which they are open."""
+    history: Interactions | None = None
+    """The earlier ratings of these users and arms, oldest first, as rewards."""
+    implicit: bool = False
+    """Whether a pair that has no rating counts as a miss, as in a log of clicks alone."""
+    visits: int = 0
+    """The most times that a user comes, never to be shown what they have had. 0 allows repeats."""
     catalogue: Catalogue | None = None
     feedback: Feedback | None = None
-    """With the catalogue, this turns a new user's ratings into a context."""
+    """With the catalogue, this turns a new user's ratings into a context of tags."""
+    embedding: Embedding | None = None
+    """This does instead, if contexts are learnt."""
+    liked: float | None = None
+    """The least rating that pays 1, if ratings are turned into likes."""
 
     @property
     @abstractmethod
@@ -73,14 +75,3 @@ class Domain(ABC):
         if self.is_contextual:
             return np.arange(len(self.user_ids)), self.contexts
         return np.array([UNKNOWN_USER]), np.zeros((1, 0))
-
-    def open_to(self, users: Ints, period: int) -> Mask:
-        """The arms open to each of `users`: users x arms, or one row that holds for them all."""
-        masks = self.open_arms[period][None]
-        if self.closed_to_user is None:
-            return masks.copy()
-        masks = masks.repeat(len(users), axis=0)
-        known = np.flatnonzero(users != UNKNOWN_USER)
-        rows, arms = gather_rows(*self.closed_to_user, users[known])
-        masks[known[rows], arms] = False
-        return masks

@@ -13,13 +13,14 @@ import numpy as np
 from recbandit_envs.core.arrays import Floats, Mask, unit
 from recbandit_envs.core.domain import Domain
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.history import History, Interactions
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.request import UNKNOWN_USER, Request
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Problem:
-    """Sizes, ids, the reward's scale, the arms' features and how contexts are spread."""
+    """Sizes, ids, the reward's scale, the arms' features, how contexts are spread, and history."""
 
     arms: int
     features: int
@@ -39,6 +40,10 @@ class Problem:
     """The most arms that a step shows."""
     user_ids: Sequence[str] = ()
     arm_ids: Sequence[str] = ()
+    history: History | None = None
+    """What users did before the run, if the environment has that."""
+    learnt_contexts: bool = False
+    """Whether contexts and arm features are vectors that were learnt from ratings."""
 
     @staticmethod
     def of(domain: Domain, steps: int, slate: int = 1) -> "Problem":
@@ -116,20 +121,25 @@ class Problem:
             raise InputError("this log spans periods; learn each, with next_period() in between")
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=3)
 def _single_step(domain: Domain) -> Problem:
     """The part of a problem that all runs share. It takes a pass over every user's context."""
     _, contexts = domain.population
     if domain.by_direction:
         contexts = unit(contexts)
     centre, variances = contexts.mean(axis=0), contexts.var(axis=0)
-    if domain.by_direction and domain.feature_names:
-        # One spread for all features keeps the angles between directions.
+    if (domain.by_direction or domain.embedding) and domain.feature_names:
+        # One spread for all features keeps the angles, and the sizes of learnt tastes.
         variances[:] = variances.mean()
     spread = np.sqrt(variances * len(variances))
     spread[spread <= 1e-12] = 1.0
     arm_features = domain.arm_features.view()
-    for shared in (arm_features, centre, spread):
+    history, shared_arrays = None, [arm_features, centre, spread]
+    if domain.history:
+        ratings = Interactions._make(column.view() for column in domain.history)
+        history = History(ratings, domain.contexts.view(), len(domain.arm_ids), domain.implicit)
+        shared_arrays += [*ratings, history.contexts]
+    for shared in shared_arrays:
         shared.flags.writeable = False
     low, high = domain.scale
     return Problem(
@@ -145,4 +155,6 @@ def _single_step(domain: Domain) -> Problem:
         spread=spread,
         user_ids=tuple(domain.user_ids),
         arm_ids=tuple(domain.arm_ids),
+        history=history,
+        learnt_contexts=domain.embedding is not None,
     )

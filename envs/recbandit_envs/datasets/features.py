@@ -19,9 +19,9 @@ from recbandit_envs.building.recipe import (
 from recbandit_envs.core.options import Names
 from recbandit_envs.datasets import user_files as files
 from recbandit_envs.datasets.items import unique_ids
-from recbandit_envs.datasets.user_files import TableOption
 from recbandit_envs.files import columns, tables
 from recbandit_envs.files.header import ColumnSelection, Dialect, align
+from recbandit_envs.files.tables import TableOption
 from recbandit_envs.world.environment import Environment
 
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from recbandit_envs.building.calibration import Formula, cosine_reward, rating_levels
-from recbandit_envs.building.contextual import top_by_count
+from recbandit_envs.building.calibration import Formula, cosine_reward
 from recbandit_envs.building.engine import Engine
+from recbandit_envs.building.popularity import top_by_count
 from recbandit_envs.building.recipe import (
     ArmCount,
     Inputs,
@@ -31,7 +31,7 @@ from recbandit_envs.files.header import ColumnSelection, Dialect, find_layout
 from recbandit_envs.files.rows import Rows
 from recbandit_envs.files.tables import TextPart, split_text
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.facts import Facts
+from recbandit_envs.world.facts import Facts, histogram_of
 from recbandit_envs.world.invented_users import invent_users
 
 MISSING = r"\N"
@@ -77,7 +77,6 @@ class Imdb(Recipe):
         )
         arm_features = catalogue.vectors(popular)
         histogram = Counter(np.floor(np.add(titles["average"], 0.5)).tolist())
-        levels, shares = rating_levels(histogram)
         built = Environment(
             name="",
             feature_names=catalogue.feature_names,
@@ -99,7 +98,7 @@ class Imdb(Recipe):
         )
         facts: Facts = {
             "dropped": dict(+top.dropped),
-            "data_ratings": {"levels": levels.tolist(), "shares": shares.tolist()},
+            "data_ratings": histogram_of(histogram),
             "arm_ratings": votes[popular].astype(int).tolist(),
             "notes": [note, *shortfall_notes(built, arms=self.arms)],
         }

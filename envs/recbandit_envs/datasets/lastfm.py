@@ -1,9 +1,10 @@
 """Last.fm as published for HetRec 2011: plays of artists, and the tags that users gave them."""
 
 from recbandit_envs.building.dataset import Dataset, RatingsParser
-from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
+from recbandit_envs.building.recipe import Inputs, Source, folder_of
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import split_lines
+from recbandit_envs.datasets.ratings import RatingsRecipe
 from recbandit_envs.datasets.tags import TagOptions
 from recbandit_envs.files import tables
 from recbandit_envs.files.header import ColumnSelection
@@ -12,10 +13,11 @@ from recbandit_envs.files.header import ColumnSelection
 class LastFm(RatingsRecipe, TagOptions):
     signature = ("user_artists.dat",)
 
-    def inputs(self, source: Source) -> Inputs:
+    def find_inputs(self, source: Source) -> Inputs:
         folder = folder_of(source)
-        names = ("user_artists", "artists", "tags", "user_taggedartists")
-        return {name: folder.require(f"{name}.dat")[:1] for name in names}
+        names = ("artists", "tags", "user_taggedartists")
+        others = {name: folder.require(f"{name}.dat")[:1] for name in names}
+        return {"ratings": folder.require("user_artists.dat")[:1]} | others
 
     def read(self, inputs: Inputs) -> Dataset:
         if self.task == "genres":
@@ -31,7 +33,7 @@ class LastFm(RatingsRecipe, TagOptions):
         plays = ColumnSelection({"user": ["userID"], "item": ["artistID"], "rating": ["weight"]})
         return Dataset(
             items=[(artist, name, tags.get(artist, [])) for artist, name, _ in artists],
-            parts=tables.split(inputs["user_artists"][0], plays),
+            parts=tables.split(inputs["ratings"][0], plays),
             reading=RatingsParser(counts=True),
             notes=notes,
         )

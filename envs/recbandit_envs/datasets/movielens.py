@@ -1,13 +1,13 @@
 """MovieLens, as `ratings.csv` (20M, 25M, 32M), `ratings.dat` (1M, 10M) or `u.data` (100K)."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 from recbandit_envs.building.calibration import Formula
 from recbandit_envs.building.dataset import Dataset, RatingsParser
-from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
+from recbandit_envs.building.recipe import Inputs, Source, folder_of
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import NO_TAG, split_lines, unique_ids, year_in_title
+from recbandit_envs.datasets.ratings import RatingsRecipe
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.folder import File
@@ -25,11 +25,10 @@ ITEM_FILES = {"csv": "movies.csv", "dat": "movies.dat", "data": "u.item"}
 class MovieLens(RatingsRecipe):
     signature = ("movies.csv", "movies.dat", "u.item")
 
-    reward: Literal["cosine", "fitted"] = "cosine"
     formula: Formula = "movielens"
     scale: tuple[float, float] | None = None
 
-    def inputs(self, source: Source) -> Inputs:
+    def find_inputs(self, source: Source) -> Inputs:
         folder = folder_of(source)
         # Exact names come first, so that a `ratings_backup.csv` beside `ratings.csv` is not read
         # as a shard, which would count every rating twice.
@@ -50,15 +49,21 @@ class MovieLens(RatingsRecipe):
         parts = [part for file in inputs["ratings"] for part in self._parts(file)]
         return Dataset(list(items), parts, reading, years)
 
+    def held_out_parts(self, table: tables.Table) -> Sequence[tables.Part]:
+        """It may also have no header, as in `u1.test` and `ratings.dat`."""
+        if isinstance(table, File) and _extension(table) in ("dat", "data", "test"):
+            return self._parts(table)
+        return super().held_out_parts(table)
+
     def _parts(self, file: File) -> Sequence[tables.Part]:
         names = {"user": ["userId"], "item": ["movieId"], "rating": ["rating"]}
-        if self.needs_dates:
-            names["time"] = ["timestamp"]
+        times = {"time": ["timestamp"]} if self.reads_times else {}
         if _extension(file) == "csv":
-            return tables.split(file, ColumnSelection(names))
+            wanted = (names | times, {}) if self.needs_dates else (names, times)
+            return tables.split(file, ColumnSelection(*wanted))
         # Arrow's separators are one character, so `::` is two of them around an empty column.
         separator, stride = (":", 2) if _extension(file) == "dat" else ("\t", 1)
-        positions = {role: stride * position for position, role in enumerate(names)}
+        positions = {role: stride * position for position, role in enumerate(names | times)}
         return tables.split_text(file, Layout(separator, 3 * stride + 1, positions))
 
 

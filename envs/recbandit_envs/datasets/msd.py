@@ -1,9 +1,10 @@
 """The Million Song Dataset: Taste Profile play counts, with tagtraum's genres."""
 
 from recbandit_envs.building.dataset import Dataset, RatingsParser
-from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
+from recbandit_envs.building.recipe import Inputs, Source, folder_of
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import split_lines
+from recbandit_envs.datasets.ratings import RatingsRecipe
 from recbandit_envs.files import tables
 from recbandit_envs.files.header import Layout
 
@@ -11,10 +12,10 @@ from recbandit_envs.files.header import Layout
 class MillionSong(RatingsRecipe):
     signature = ("train_triplets.txt",)
 
-    def inputs(self, source: Source) -> Inputs:
+    def find_inputs(self, source: Source) -> Inputs:
         folder = folder_of(source)
         return {
-            "plays": folder.require("train_triplets.txt")[:1],
+            "ratings": folder.require("train_triplets.txt")[:1],
             "tracks": folder.require("unique_tracks.txt")[:1],
             "genres": folder.require("msd_tagtraum*.cls")[:1],
         }
@@ -30,5 +31,5 @@ class MillionSong(RatingsRecipe):
             _, _, song_genres = songs.setdefault(song, (song, f"{artist} - {title}", []))
             song_genres.extend(genres.get(track, []))
         layout = Layout("\t", 3, {"user": 0, "item": 1, "rating": 2})
-        parts = tables.split_text(inputs["plays"][0], layout)
+        parts = tables.split_text(inputs["ratings"][0], layout)
         return Dataset(list(songs.values()), parts, RatingsParser(counts=True))

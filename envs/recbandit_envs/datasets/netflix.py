@@ -1,4 +1,4 @@
-"""The Netflix Prize data. It has no genres, so the user supplies a file of them.
+"""The Netflix Prize data. It has no genres, so the user supplies a file of them if they are used.
 
 A ratings file has a heading for each film, such as `17:`, followed by that film's ratings as
 `user,rating,date`.
@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbandit_envs.building.dataset import Dataset, RatingsParser
-from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source, folder_of
+from recbandit_envs.building.recipe import Inputs, Source, folder_of
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import split_lines
+from recbandit_envs.datasets.ratings import RatingsRecipe
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.header import ColumnSelection, Layout
@@ -23,12 +24,13 @@ from recbandit_envs.files.rows import Column, Rows
 class Netflix(RatingsRecipe):
     signature = ("combined_data_*.txt", "mv_*.txt")
 
-    def inputs(self, source: Source) -> Inputs:
+    def find_inputs(self, source: Source) -> Inputs:
         folder = folder_of(source)
+        find = folder.require if self.needs_tags else folder.find
         return {
             "ratings": folder.require(*self.signature),
             "items": folder.require("movie_titles.csv", "movie_titles.txt")[:1],
-            "genres": folder.require("netflix_genres.csv", "*genres.csv")[:1],
+            "genres": find("netflix_genres.csv", "*genres.csv")[:1],
         }
 
     def read(self, inputs: Inputs) -> Dataset:

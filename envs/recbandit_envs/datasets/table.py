@@ -1,22 +1,26 @@
 """A user's own interactions and items, as CSV, TSV, Parquet or DataFrames."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from recbandit_envs.building.dataset import Dataset, RatingsParser
-from recbandit_envs.building.recipe import Inputs, RatingsRecipe, Source
-from recbandit_envs.building.tally import Tally
+from recbandit_envs.building.recipe import Inputs, Source
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets import user_files as files
 from recbandit_envs.datasets.items import unique_ids, year_in_title
+from recbandit_envs.datasets.ratings import RatingsRecipe
 from recbandit_envs.datasets.tags import TagOptions
-from recbandit_envs.datasets.user_files import TableOption
 from recbandit_envs.files import columns, tables
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.header import ColumnSelection, Dialect
+from recbandit_envs.files.tables import TableOption
+
+ITEM_OPTIONS = {"items", "items_id_column", "title_column", "year_column", "tags_column", "tags"}
+"""Any of these means that there is a table of items, which is otherwise optional."""
 
 
 class _ColumnSpec(NamedTuple):
@@ -75,26 +79,24 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
     def is_click_log(self) -> bool:
         return self.values == "clicks"
 
-    def inputs(self, source: Source) -> Inputs:
+    def find_inputs(self, source: Source) -> Inputs:
+        ratings = files.source_tables(source, self.interactions, "interactions", "ratings")
+        if self.needs_tags or self.model_fields_set & ITEM_OPTIONS:
+            items = files.find_tables(source, self.items, "items")
+        else:
+            items = files.named_tables(source, "items")
         return {
-            "ratings": files.source_tables(source, self.interactions, "interactions", "ratings"),
-            "items": files.find_tables(source, self.items, "items"),
+            "ratings": ratings,
+            "items": items,
             "tags": [] if self.tags is None else files.find_tables(source, self.tags),
         }
 
     def read(self, inputs: Inputs) -> Dataset:
-        dates = {"time": _ColumnSpec("time_column", ("timestamp", "time", "date"), required=True)}
-        wanted = self._wanted(
-            user=_ColumnSpec("user_column", columns.USER_NAMES, required=True),
-            item=_ColumnSpec("item_column", columns.ITEM_NAMES, required=True),
-            rating=_ColumnSpec(
-                "rating_column", columns.RATING_NAMES, required=not self.is_click_log
-            ),
-            **(dates if self.needs_dates else {}),
-        )
-        parts = [p for table in inputs["ratings"] for p in tables.split(table, wanted, self)]
+        parts = [p for table in inputs["ratings"] for p in self._parts(table, self.reads_times)]
         scale = (0.0, 1.0) if self.is_click_log else self.scale
         reading = RatingsParser(scale, self.values == "counts", self.decimal, self.time_format)
+        if not inputs["items"]:
+            return Dataset([], parts, reading)
 
         rows = self._item_rows(inputs)
         if inputs["tags"]:
@@ -108,9 +110,24 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
         }
         return Dataset(list(items), parts, reading, years, notes)
 
-    def check(self, tally: Tally, data: Dataset) -> None:
-        total = tally.histogram.total() + tally.dropped.total()
-        unknown, featureless = tally.dropped["unknown_item"], tally.dropped["no_features"]
+    def held_out_parts(self, table: tables.Table) -> Sequence[tables.Part]:
+        return self._parts(table, with_times=False)
+
+    def _parts(self, table: tables.Table, with_times: bool) -> Sequence[tables.Part]:
+        times = _ColumnSpec("time_column", columns.TIME_NAMES, required=self.needs_dates)
+        wanted = self._wanted(
+            user=_ColumnSpec("user_column", columns.USER_NAMES, required=True),
+            item=_ColumnSpec("item_column", columns.ITEM_NAMES, required=True),
+            rating=_ColumnSpec(
+                "rating_column", columns.RATING_NAMES, required=not self.is_click_log
+            ),
+            **({"time": times} if with_times else {}),
+        )
+        return tables.split(table, wanted, self)
+
+    def check(self, ratings: int, dropped: Counter[str], data: Dataset) -> None:
+        total = ratings + dropped.total()
+        unknown, featureless = dropped["unknown_item"], dropped["no_features"]
         if 2 * (unknown + featureless) > total:
             raise InputError(
                 f"of {total:,} interactions, {unknown:,} name an item that is not listed and "
@@ -118,7 +135,7 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
                 "item_column, items_id_column and tags_join_column "
                 f"(the first item's id is {data.items[0][0]!r:.60})"
             )
-        super().check(tally, data)
+        super().check(ratings, dropped, data)
 
     def _item_rows(self, inputs: Inputs) -> list[_ItemRow]:
         item_names = columns.candidate_names(self.item_column, ())
@@ -129,7 +146,7 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
             tags=_ColumnSpec(
                 "tags_column",
                 ("tags", "genres", "categories", "genre", "category"),
-                required=not inputs["tags"],
+                required=self.needs_tags and not inputs["tags"],
             ),
             join=_ColumnSpec("tags_join_column", (), required=False),
         )

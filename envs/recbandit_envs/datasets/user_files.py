@@ -1,7 +1,6 @@
 """Finding the tables of a user's own data."""
 
 import re
-from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -9,9 +8,8 @@ from recbandit_envs.building.recipe import Inputs, Source
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.location import Location
 from recbandit_envs.files.folder import File, Folder, natural_sort_key
-from recbandit_envs.files.tables import Table
+from recbandit_envs.files.tables import Table, TableOption
 
-TableOption: TypeAlias = str | pa.Table | None
 SUFFIXES = ("csv", "tsv", "parquet", "txt")
 
 
@@ -28,22 +26,18 @@ def find_tables(source: Source, option: TableOption, *stems: str) -> list[Table]
     """Find the shards of one of the user's tables.
 
     `option` is a table, or else a file, folder or pattern relative to the source's folder. If it is
-    None, the folder is searched for a file named after one of `stems`, such as `items.csv`, and
-    then for shards, such as `items-1.csv`.
+    None, the folder must hold a table that is named after one of `stems`.
     """
     if isinstance(option, pa.Table):
         return [option]
     folder = Folder(source) if isinstance(source, Location) else None
     if option is None:
+        if tables := named_tables(source, *stems):
+            return tables
         advice = "give its file instead"
         if stems == ("items",):
-            advice = "name the table with items=, or set format if these are not interactions"
-        if folder is None:
-            raise InputError(advice)
-        unsharded = folder.find(*(f"{stem}.{suffix}" for stem in stems for suffix in SUFFIXES))
-        if not (found := unsharded or _shards(folder, stems)):
-            raise InputError(f"{folder.location} has no {stems[0]}.csv; {advice}")
-        return list(found)
+            advice = "these options need the items' features, so name their table with items="
+        raise InputError(f"{folder.location} has no {stems[0]}.csv; {advice}" if folder else advice)
     if folder and (found := folder.find(option)):
         return list(found)
     location = Location.of(option, folder.location if folder else None)
@@ -54,6 +48,15 @@ def find_tables(source: Source, option: TableOption, *stems: str) -> list[Table]
         if location.exists()
         else Folder(location.parent).require(location.name)
     )
+
+
+def named_tables(source: Source, *stems: str) -> list[Table]:
+    """The source folder's table that is named after one of `stems`, or its shards, or nothing."""
+    if not isinstance(source, Location):
+        return []
+    folder = Folder(source)
+    unsharded = folder.find(*(f"{stem}.{suffix}" for stem in stems for suffix in SUFFIXES))
+    return list(unsharded or _shards(folder, stems))
 
 
 def require_one_table(shards: list[Table]) -> list[Table]:

@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 
 from recbandit_envs.core.arrays import Floats, Ints
 
+NO_TIME = -np.inf
+"""The time of a missing date, which so comes before any other."""
 NO_MONTH = -1
 """The month number of a missing date."""
 _BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
@@ -86,23 +88,23 @@ def _parse_number(text: str, mark: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) and np.isfinite(float(text)) else None
 
 
-def to_months(texts: pa.Array, time_format: str | None = None) -> Ints:
-    """Parse each date as a month number, 12 * year + month - 1, in UTC. Raises BadCell otherwise.
+def to_times(texts: pa.Array, time_format: str | None = None, as_dates: bool = True) -> Floats:
+    """Parse each date as seconds since 1970, in UTC. Raises BadCell otherwise.
 
     `time_format` is a `strptime` format. Without it, a date may be a Unix time, be in ISO 8601 or
-    have a month's name. An empty text, or Unix time 0, gives NO_MONTH.
+    have a month's name. An empty text, or Unix time 0, gives NO_TIME. Without `as_dates`, only
+    their order matters, so any number will do.
     """
     if time_format is None:
-        first = texts[:100]
-        if pc.all(
-            pc.match_substring_regex(first.filter(pc.not_equal(first, "")), _COMPACT_DATETIME)
-        ).as_py():
+        first = texts[:100].filter(pc.not_equal(texts[:100], ""))
+        if as_dates and pc.all(pc.match_substring_regex(first, _COMPACT_DATETIME)).as_py():
             raise BadCell(
                 int(not texts[0].as_py()),
                 'may not be a Unix time; set time_format, such as "%Y%m%d%H%M%S"',
             )
         try:
-            return _unix_months(pc.if_else(pc.equal(texts, ""), "0", texts).cast(pa.float64()))
+            numbers = pc.if_else(pc.equal(texts, ""), "0", texts).cast(pa.float64())
+            return _unix_seconds(numbers.to_numpy(), as_dates)
         except pa.ArrowInvalid:
             pass
         ambiguous = pc.index(pc.match_substring_regex(texts, _DAY_OR_MONTH_FIRST), True).as_py()
@@ -123,7 +125,15 @@ def to_months(texts: pa.Array, time_format: str | None = None) -> Ints:
     if unparsed.any():
         problem = "does not match time_format" if time_format else "is not a date; set time_format"
         raise BadCell(int(unparsed.argmax()), problem)
-    return (12 * dates.dt.year + dates.dt.month - 1).fillna(NO_MONTH).to_numpy(np.int64)
+    seconds = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
+    return seconds.fillna(NO_TIME).to_numpy(np.float64)
+
+
+def months_of(times: Floats) -> Ints:
+    """Each time's month number, 12 * year + month - 1, or NO_MONTH."""
+    seconds = np.floor(np.where(times == NO_TIME, 0, times)).astype("datetime64[s]")
+    months_since_1970 = seconds.astype("datetime64[M]").astype(np.int64)
+    return np.where(times == NO_TIME, NO_MONTH, months_since_1970 + 12 * 1970)
 
 
 def _guess_format(text: str) -> str:
@@ -133,15 +143,12 @@ def _guess_format(text: str) -> str:
         return guess_datetime_format(text, dayfirst=True) or "%d/%m/%y"
 
 
-def _unix_months(numbers: pa.Array) -> Ints:
-    """Month numbers from Unix times. Each time's size shows its unit: s, ms, us or ns."""
-    times = numbers.to_numpy()
+def _unix_seconds(times: Floats, as_dates: bool) -> Floats:
+    """Each time's size shows its unit: s, ms, us or ns."""
     # Small numbers may be years, 20240131 or a spreadsheet's days. As seconds, they predate 1973.
-    ambiguous = np.flatnonzero(~np.isfinite(times) | ((times != 0) & (times < 1e8)))
+    ambiguous = np.flatnonzero(~np.isfinite(times) | (as_dates & (times != 0) & (times < 1e8)))
     if len(ambiguous):
         problem = 'is not a date or a Unix time; set time_format, such as "%Y" or "%Y%m%d"'
         raise BadCell(int(ambiguous[0]), problem)
     thousands = np.floor((np.log10(np.maximum(times, 1e8)) - 8) / 3)  # 1 for ms, 2 for us...
-    seconds = (times / 1000**thousands).astype("datetime64[s]")
-    months_since_1970 = seconds.astype("datetime64[M]").astype(np.int64)
-    return np.where(times == 0, NO_MONTH, months_since_1970 + 12 * 1970)
+    return np.where(times == 0, NO_TIME, times / 1000**thousands)

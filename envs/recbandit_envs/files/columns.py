@@ -15,6 +15,7 @@ ID_NAMES = ("id", "item_id", "item", "movie_id", "product_id")
 USER_NAMES = ("user", "user_id", "customer_id")
 ITEM_NAMES = ("item", "item_id", "movie_id", "product_id")
 RATING_NAMES = ("rating", "score", "stars", "count", "plays", "clicked", "click", "value")
+TIME_NAMES = ("timestamp", "time", "date")
 TITLE_NAMES = ("title", "name")
 EXCLUDE_ADVICE = " (if the column is not a feature, list it in exclude_columns)"
 TOTAL_ROW_LABELS = {"total", "totals", "grand total", "sum"}

@@ -1,5 +1,6 @@
 """Blocks of a table's rows, held as dictionary-encoded text, with errors that name the bad cell."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from recbandit_envs.core.arrays import Array, Ints, Mask
 from recbandit_envs.core.errors import InputError
-from recbandit_envs.files.cells import BadCell, to_months, to_numbers
+from recbandit_envs.files.cells import BadCell, to_numbers, to_times
 
 ID_ROLES = ("user", "item", "id", "join", "label")
 """The roles of columns that hold ids."""
@@ -30,6 +31,14 @@ class Column(NamedTuple):
 
     def values(self) -> Array:
         return np.asarray(self.distinct)[self.codes]
+
+    def counts(self) -> Counter[Any]:
+        """How many rows hold each value, once parsed."""
+        counts: Counter[Any] = Counter()
+        by_code = np.bincount(self.codes, minlength=len(self.distinct))
+        for value, count in zip(self.distinct.tolist(), by_code.tolist(), strict=True):
+            counts[value] += count
+        return counts
 
     def take(self, kept: Mask) -> "Column":
         """The rows where `kept` is true. Values that no kept row holds leave `distinct`."""
@@ -97,8 +106,8 @@ class Rows:
             name, lambda texts: to_numbers(texts, decimal, self.semicolon_separated)
         )
 
-    def months(self, name: str, time_format: str | None = None) -> Column:
-        return self._convert(name, lambda texts: to_months(texts, time_format))
+    def times(self, name: str, time_format: str | None, as_dates: bool) -> Column:
+        return self._convert(name, lambda texts: to_times(texts, time_format, as_dates))
 
     def require(self, name: str, acceptable: Mask, problem: str) -> None:
         """Raise an InputError unless `acceptable`, a flag for each distinct value, is all true."""

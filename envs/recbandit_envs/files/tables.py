@@ -26,6 +26,8 @@ from recbandit_envs.files.rows import Rows
 PART_BYTES = 2**24
 PART_ROWS = 2**20
 Table: TypeAlias = File | pa.Table
+TableOption: TypeAlias = str | pa.Table | None
+"""An option that names a table, or is one."""
 
 
 class Part(Protocol):

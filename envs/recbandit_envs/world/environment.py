@@ -1,23 +1,26 @@
 """The one kind of environment that serves both papers, and its folder on disk."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
 
-from recbandit_envs.core.arrays import Array, Floats, Ints
-from recbandit_envs.core.catalogue import Catalogue, Feedback
+from recbandit_envs.core.arrays import Floats, Ints, Mask
 from recbandit_envs.core.digests import digest
-from recbandit_envs.core.domain import ArmsByUser, Domain
+from recbandit_envs.core.domain import Domain
+from recbandit_envs.core.history import Interactions
 from recbandit_envs.core.home import output_location
 from recbandit_envs.core.location import Location, Where
+from recbandit_envs.core.pairs import Pairs, as_masks, pairs_of
 from recbandit_envs.core.records import FolderFormat
 from recbandit_envs.world.facts import Description, Facts
-from recbandit_envs.world.rewards import KINDS, Grades, Reward
+from recbandit_envs.world.rewards import Grades, ObservedReward, Reward
+from recbandit_envs.world.stored import RULES, from_stored, to_arrays, to_record
 
 ENVIRONMENT_FOLDER = FolderFormat("environment.json", "a built environment")
+DEFAULT_VISITS = 20
 BLOCK_CELLS = 2**18
 """How many (user, arm) pairs are graded at a time: few enough to stay in the processor's cache."""
 TABLE_CELLS = 2**26
@@ -32,11 +35,17 @@ class Environment(Domain):
     reward: Reward
     simulated_ratings: int = 0
     """If set, each step invents a user with so many ratings, and `contexts` are only examples."""
+    held_out: Interactions | None = None
+    """The ratings that are not in the history, in the same form."""
+    visitors: Mask | None = None
+    """By user, whether they come, if not all do. The others are only in the history."""
+    latest_contexts: Floats | None = None
+    """What the contexts would be if the held-out ratings were history too."""
     facts: Facts = field(default_factory=lambda: Facts())
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{count} {name}" for name, count in self.counts.items())
-        return f"<Environment {self.name}: {sizes}, {self.reward.kind} reward>"
+        return f"<Environment {self.name}: {sizes}, {self.reward.name} reward>"
 
     @property
     def scale(self) -> tuple[float, float]:
@@ -44,14 +53,82 @@ class Environment(Domain):
 
     @property
     def by_direction(self) -> bool:
-        return self.reward.by_direction
+        return self.reward.by_direction and self.embedding is None
 
     @cached_property
     def digest(self) -> str:
         """Changes with anything that can affect a simulation, apart from the ids."""
-        arrays = self._arrays()
-        feedback = self.feedback and asdict(self.feedback)
-        return digest(self.reward.kind, feedback, self.simulated_ratings, *arrays.values())
+        arrays, feedback = to_arrays(self).values(), self.feedback and asdict(self.feedback)
+        rules = [{name: value} for name in RULES if (value := getattr(self, name))]
+        return digest(self.reward.kind, feedback, self.simulated_ratings, *arrays, *rules)
+
+    @property
+    def is_observed(self) -> bool:
+        """Whether its rewards are real users' held-out feedback."""
+        return isinstance(self.reward, ObservedReward)
+
+    @cached_property
+    def observed(self) -> "Environment | None":
+        """The same users and history, with held-out feedback for a reward, if there is any."""
+        if self.is_observed:
+            return self
+        if self.history is None or self.held_out is None:
+            return None
+        reward = ObservedReward.of(self.held_out, self._shape, self.scale)
+        # With repeats, one real rating would be paid again and again.
+        return replace(self, reward=reward, visits=self.visits or DEFAULT_VISITS)
+
+    @cached_property
+    def with_all_ratings(self) -> "Environment":
+        """For serving: the held-out ratings have joined the history, and the contexts."""
+        if self.history is None or self.held_out is None or self.latest_contexts is None:
+            return self
+        columns = map(np.concatenate, zip(self.history, self.held_out, strict=True))
+        known = {"history": Interactions._make(columns), "contexts": self.latest_contexts}
+        return replace(self, **known, held_out=None, latest_contexts=None)  # type: ignore[arg-type]
+
+    @cached_property
+    def open_pairs(self) -> Pairs | None:
+        """The arms that are open to each user before a run, if that depends on the user."""
+        pairs = ~pairs_of(self._shape, self.history) if self.visits else None
+        if self.is_observed and not self.implicit:
+            rated = pairs_of(self._shape, self.held_out)
+            return rated if pairs is None else rated & pairs
+        return pairs
+
+    @cached_property
+    def open_counts(self) -> Ints:
+        """For each user, how many arms are open to them in every period, before a run."""
+        always = np.packbits(self.open_arms.all(axis=0))
+        pairs = always[None] if self.open_pairs is None else self.open_pairs & always
+        return np.broadcast_to(np.bitwise_count(pairs).sum(axis=1, dtype=int), len(self.user_ids))
+
+    @cached_property
+    def is_visitor(self) -> Mask:
+        """By user. With real feedback, only those who gave some can come."""
+        comes = np.ones(len(self.user_ids), bool) if self.visitors is None else self.visitors
+        if isinstance(self.reward, ObservedReward):
+            return comes & (np.diff(self.reward.offsets) > 0)
+        return comes
+
+    def open_to(self, users: Ints, period: int) -> Mask:
+        """The arms open to `users` before a run: users x arms, or one row that holds for all."""
+        masks = self.open_arms[period][None]
+        if self.open_pairs is None:
+            return masks.copy()
+        return masks & as_masks(self.open_pairs[users], len(self.arm_ids))
+
+    def rated_by(self, user: int) -> Mask:
+        """By arm, whether the user has rated it, in the history or since."""
+        return as_masks(self._rated_pairs[user], len(self.arm_ids))
+
+    @cached_property
+    def _rated_pairs(self) -> Pairs:
+        return pairs_of(self._shape, self.history, self.held_out)
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return len(self.user_ids), len(self.arm_ids)
 
     @property
     def has_grade_table(self) -> bool:
@@ -73,12 +150,13 @@ class Environment(Domain):
     def _grade_tables(self) -> dict[int, Grades]:
         return {}
 
-    def grade_blocks(self, period: int, stride: int = 1) -> Iterator[tuple[Ints, Grades]]:
-        """Every `stride`-th user of the population with their grades, a few users at a time."""
+    def grade_blocks(self, period: int, rows: Ints | None = None) -> Iterator[tuple[Ints, Grades]]:
+        """The population, or some rows of it, with their grades, a few users at a time."""
         users, contexts = self.population
-        size = stride * max(1, BLOCK_CELLS // len(self.arm_ids))
-        for start in range(0, len(users), size):
-            block = slice(start, start + size, stride)
+        rows = np.arange(len(users)) if rows is None else rows
+        size = max(1, BLOCK_CELLS // len(self.arm_ids))
+        for start in range(0, len(rows), size):
+            block = rows[start : start + size]
             yield users[block], self.reward.grades(period, users[block], contexts[block])
 
     def expected_rewards(self, rows: Ints | list[int]) -> Floats:
@@ -91,62 +169,19 @@ class Environment(Domain):
 
     def describe(self) -> Description:
         """What `recbandit inspect --json` prints."""
-        identity = {"name": self.name, "digest": self.digest, "reward": self.reward.kind}
-        return cast(Description, {**identity, **self.counts, **self.facts})
+        identity = {"name": self.name, "digest": self.digest, "reward": self.reward.name}
+        sizes = self.counts
+        if self.history:
+            sizes["history_ratings"] = len(self.history.users)
+            sizes["held_out_ratings"] = len(self.held_out.users) if self.held_out else 0
+        return cast(Description, {**identity, **sizes, **self.facts})
 
     def save(self, where: Where) -> None:
         folder = output_location(where)
         ENVIRONMENT_FOLDER.claim(folder)
-        record = {name: getattr(self, name) for name in _RECORDED}
-        record["reward"] = self.reward.kind
-        record["feedback"] = self.feedback and asdict(self.feedback)
-        if self.catalogue:
-            record["catalogue"] = {"ids": self.catalogue.ids, "titles": self.catalogue.titles}
-        ENVIRONMENT_FOLDER.write(folder, record, self._arrays())
+        ENVIRONMENT_FOLDER.write(folder, to_record(self), to_arrays(self))
 
     @classmethod
     def load(cls, where: Where) -> Self:
         record, arrays, _ = ENVIRONMENT_FOLDER.read(Location.of(where))
-        kind = KINDS[record["reward"]]
-        catalogue = record.get("catalogue") and Catalogue(
-            **record["catalogue"],
-            feature_names=record["feature_names"],
-            offsets=arrays["catalogue_offsets"],
-            features=arrays["catalogue_features"],
-        )
-        closed = None
-        if "closed_arms" in arrays:
-            closed = ArmsByUser(arrays["closed_offsets"], arrays["closed_arms"])
-        return cls(
-            **{name: record[name] for name in _RECORDED},
-            contexts=arrays["contexts"],
-            arm_features=arrays["arm_features"],
-            open_arms=arrays["open_arms"],
-            closed_to_user=closed,
-            reward=kind(**{part.name: arrays[f"reward_{part.name}"] for part in fields(kind)}),
-            catalogue=catalogue,
-            feedback=record["feedback"] and Feedback(**record["feedback"]),
-        )
-
-    def _arrays(self) -> dict[str, Array]:
-        arrays = {name: getattr(self, name) for name in ("contexts", "arm_features", "open_arms")}
-        for part in fields(self.reward):
-            arrays[f"reward_{part.name}"] = getattr(self.reward, part.name)
-        if self.catalogue:
-            arrays["catalogue_offsets"] = self.catalogue.offsets
-            arrays["catalogue_features"] = self.catalogue.features
-        if self.closed_to_user:
-            arrays["closed_offsets"], arrays["closed_arms"] = self.closed_to_user
-        return arrays
-
-
-_RECORDED = (
-    "name",
-    "feature_names",
-    "user_ids",
-    "arm_ids",
-    "arm_titles",
-    "periods",
-    "simulated_ratings",
-    "facts",
-)
+        return cls(**from_stored(record, arrays))

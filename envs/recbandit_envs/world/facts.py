@@ -1,11 +1,30 @@
 """What a build found out about its data and its reward. None of it affects a simulation."""
 
-from typing import Any, TypedDict
+from collections.abc import Mapping
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+
+MAX_LEVELS = 32
 
 
 class Histogram(TypedDict):
     levels: list[float]
     shares: list[float]
+
+
+def histogram_of(counts: Mapping[float, float]) -> Histogram:
+    """The distinct ratings, ascending, and the share of the data that each has.
+
+    If there are more than MAX_LEVELS, they are rounded to that many evenly spaced levels.
+    """
+    levels = np.array(sorted(counts))
+    weights = np.array([counts[level] for level in levels], np.float64)
+    if len(levels) > MAX_LEVELS:
+        grid = np.linspace(levels[0], levels[-1], MAX_LEVELS)
+        nearest = np.rint((levels - grid[0]) / (grid[1] - grid[0])).astype(int)
+        levels, weights = grid, np.bincount(nearest, weights).astype(np.float64)
+    return {"levels": levels.tolist(), "shares": (weights / weights.sum()).tolist()}
 
 
 class Fidelity(TypedDict):
@@ -23,7 +42,7 @@ class ReferenceLevels(TypedDict, total=False):
 
     random: float
     best_arm: float
-    """Always showing the one arm, or the one slate, that is best overall."""
+    """Always showing the arm or slate that is best overall, or without repeats, the best left."""
     best_arm_title: str
     oracle: float
     simulated_ratings: Histogram
@@ -38,6 +57,8 @@ class Facts(ReferenceLevels, total=False):
     data_ratings: Histogram
     arm_ratings: list[int]
     """How many ratings each arm has."""
+    pass_steps: int
+    """The length of a pass, with one arm a step, if users are never shown an arm twice."""
     dropped: dict[str, int]
     """Rows, by cause."""
     notes: list[str]
@@ -56,3 +77,6 @@ class Description(Facts):
     arms: int
     features: int
     periods: int
+    history_ratings: NotRequired[int]
+    """Of the environment's users and arms, if it has a history. So are those held out."""
+    held_out_ratings: NotRequired[int]

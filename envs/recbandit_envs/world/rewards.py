@@ -7,12 +7,13 @@ rating levels. So one simulator serves all of them, and expected rewards are exa
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recbandit_envs.core.arrays import Floats, Ints, unit
+from recbandit_envs.core.arrays import Floats, Ints, gather_rows, unit
+from recbandit_envs.core.history import Interactions
 
 Grades = NDArray[np.int32]
 
@@ -28,7 +29,15 @@ class Reward(ABC):
     levels: Floats
     """The rewards that can be paid, ascending."""
     chances: Floats
-    """Grades x levels. A higher grade never has a lower mean."""
+    """Grades x levels. A higher grade never has a lower mean.
+
+    It has no columns where there is no chance: each grade then pays the level at its position.
+    """
+
+    @property
+    def name(self) -> str:
+        """What users call it."""
+        return self.kind.partition("-")[0]
 
     @abstractmethod
     def grades(self, period: int, users: Ints, contexts: Floats) -> Grades:
@@ -36,6 +45,8 @@ class Reward(ABC):
 
     @cached_property
     def means(self) -> Floats:
+        if not self.chances.size:
+            return self.levels
         # Rounding must not put a grade below an earlier one, or regret could be negative.
         return np.maximum.accumulate(self.chances @ self.levels)
 
@@ -76,11 +87,42 @@ class FittedReward(Reward):
     """Arms x factors."""
 
     def grades(self, period: int, users: Ints, contexts: Floats) -> Grades:
-        low, high, top = self.levels[0], self.levels[-1], len(self.chances) - 1
-        position = self.user_factors[users] @ self.arm_factors.T
-        position -= low
-        position *= top / (high - low)
-        return np.rint(position.clip(0, top, out=position), out=position).astype(np.int32)
+        ratings = self.user_factors[users] @ self.arm_factors.T
+        return grade_of(ratings, self.levels, len(self.chances))
+
+
+def grade_of(ratings: Floats, levels: Floats, grades: int) -> Grades:
+    """The nearest of so many grades that divide the scale evenly. `ratings` is overwritten."""
+    ratings -= levels[0]
+    ratings *= (grades - 1) / (levels[-1] - levels[0])
+    return np.rint(ratings.clip(0, grades - 1, out=ratings), out=ratings).astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class ObservedReward(Reward):
+    """No model: a pair pays what the user really gave it, and the lowest level if nothing."""
+
+    kind = "observed"
+    offsets: Ints
+    """User `u` has the entries from `offsets[u]` to `offsets[u + 1]`."""
+    entries: Grades
+    """Entries x 2: an arm, and its grade."""
+    arms: Ints
+    """The positions of all the arms."""
+
+    @classmethod
+    def of(cls, held_out: Interactions, shape: tuple[int, int], scale: tuple[float, float]) -> Self:
+        users, arms, values = held_out.take(np.argsort(held_out.users, kind="stable"))
+        levels = np.unique(np.append(values, scale))
+        entries = np.column_stack([arms, levels.searchsorted(values)]).astype(np.int32)
+        offsets = users.searchsorted(np.arange(shape[0] + 1))
+        return cls(levels, np.zeros((len(levels), 0)), offsets, entries, np.arange(shape[1]))
+
+    def grades(self, period: int, users: Ints, contexts: Floats) -> Grades:
+        grades = np.zeros((len(users), len(self.arms)), np.int32)
+        rows, entries = gather_rows(self.offsets, self.entries, users)
+        grades[rows, entries[:, 0]] = entries[:, 1]
+        return grades
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +155,18 @@ class PeriodReward(Reward):
         return np.tile(self.table[period], (len(users), 1))
 
 
+@dataclass(frozen=True, eq=False)
+class FittedPeriodReward(PeriodReward):
+    """A genre's shrunken mean in that period, with rating noise. Its grades are FittedReward's."""
+
+    kind = "fitted-periods"
+
+
 KINDS: dict[str, type[Reward]] = {
     "cosine": CosineReward,
     "fitted": FittedReward,
     "labels": LabelReward,
     "ratings": PeriodReward,
+    "observed": ObservedReward,
+    "fitted-periods": FittedPeriodReward,
 }

@@ -32,14 +32,18 @@ class Visits(NamedTuple):
     offsets: Ints
     masks: Mask
     """Masks x arms. Step `t` has the open arms `masks[mask_index[t]]`."""
+    oracle_masks: Mask
+    """The same for an oracle, which remembers its own choices."""
     mask_index: Ints
+    closes: bool
+    """Whether showing an arm closes it. Each mask is then one user's."""
     grades: Grades
     """Users x arms. Step `t` has the grades `grades[grade_index[t]]`."""
     grade_index: Ints
     quantiles: Floats
     """For each row: the quantile of its arm's rewards that is paid, whichever arm is chosen."""
     cumulative: Floats
-    """Grades x levels: the chance of each level or a lower one."""
+    """Grades x levels: the chance of each level or a lower one. See `Reward.chances`."""
     levels: Floats
     means: Floats
     """Each grade's expected reward."""
@@ -56,17 +60,20 @@ def with_lists(visits: Visits, *more: str) -> Visits:
 @kernel
 def level_at(cumulative: Floats, levels: Floats, grade: int, quantile: float) -> float:
     """The reward at a quantile of a grade's distribution."""
-    level = 0
-    for lower in range(len(levels) - 1):  # Counting is quicker than a search, which must branch.
+    level = 0 if cumulative.shape[1] else grade
+    for lower in range(cumulative.shape[1] - 1):  # Counting is quicker than a branching search.
         level += cumulative[grade, lower] <= quantile
     return levels[level]
 
 
 @inlined
 def pay(visits: Visits, step: int, row: int, arm: int) -> float:
-    """The reward for showing `arm`. A closed arm, which only Gymnasium allows, pays the least."""
-    if not visits.masks[visits.mask_index[step]][arm]:
+    """Show `arm`, for its reward. A closed arm, which only Gymnasium allows, pays the least."""
+    open_arms = visits.masks[visits.mask_index[step]]
+    if not open_arms[arm]:
         return float(visits.levels[0])
+    if visits.closes:
+        open_arms[arm] = False
     grade = visits.grades[visits.grade_index[step], arm]
     return level_at(visits.cumulative, visits.levels, grade, visits.quantiles[row])
 
@@ -84,7 +91,9 @@ def pay_each(visits: Visits, steps: Ints, position: int, arms: Ints) -> Floats:
 def regrets(visits: Visits, arms: Ints, first: int, stop: int) -> Floats:
     """The regret of each step from `first` to `stop`, given the arm of every row.
 
-    It is the mean expected reward of the best slate of open arms, less that of the slate shown.
+    It is the mean expected reward of the oracle's slate, less that of the slate shown. Where arms
+    close, the oracle may have used its best already, so one step's regret can be negative. Each
+    step must then be asked for once, in order.
     """
     found, ranked = np.empty(stop - first), np.empty((2, visits.grades.shape[1]), np.int32)
     _find_regrets(visits, arms, first, ranked[0], ranked[1], found)
@@ -100,9 +109,11 @@ def _find_regrets(
     for step in range(first, first + len(found)):
         user, mask = visits.grade_index[step], visits.mask_index[step]
         size = offsets[step + 1] - offsets[step]
-        if (user, mask) != previous:
-            find_top(grades[user], visits.masks[mask], np.int32(0), best, size)
+        if visits.closes or (user, mask) != previous:
+            find_top(grades[user], visits.oracle_masks[mask], np.int32(0), best, size)
             previous = (user, mask)
+        if visits.closes:
+            _close(grades[user], visits.oracle_masks[mask], best[:size])
         if size == 1:
             found[step - first] = means[best[0]] - means[grades[user, arms[offsets[step]]]]
             continue
@@ -114,6 +125,16 @@ def _find_regrets(
         for place in range(size):
             total += means[best[place]] - means[shown[place]]
         found[step - first] = total / size
+
+
+@inlined
+def _close(grades: Grades, open_arms: Mask, chosen: Grades) -> None:
+    """Close one open arm of each chosen grade."""
+    for grade in chosen:
+        for arm in range(len(grades)):
+            if grades[arm] == grade and open_arms[arm]:
+                open_arms[arm] = False
+                break
 
 
 def log_of(visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:

@@ -28,7 +28,8 @@ MOST_TRIALS = 15
 
 def overview(environment: Environment) -> None:
     facts = environment.describe()
-    say(words.sizes(facts), words.headroom(facts), words.fidelity(facts), *words.remarks(facts))
+    headroom = words.headroom(facts, "at a first visit" if environment.visits else "a step")
+    say(words.sizes(facts), headroom, words.fidelity(facts), *words.remarks(facts))
 
 
 def details(environment: Environment) -> None:
@@ -46,7 +47,7 @@ def details(environment: Environment) -> None:
             "title": environment.arm_titles[arm][:50]
             * (environment.arm_titles != environment.arm_ids),
             "ratings": f"{counts[arm]:,}" if counts else "",
-            "features": ", ".join(names[environment.arm_features[arm] != 0][:6]),
+            "features": ", ".join(_tags(environment, arm)[:6]),
         }
         for arm in arms[:10]
     ]
@@ -75,6 +76,14 @@ def details(environment: Environment) -> None:
         table(bars, left=("data", "simulated"))
 
 
+def _tags(environment: Environment, arm: int) -> list[str]:
+    """A learnt vector says nothing to a reader, so the item's tags stand in for it."""
+    if environment.embedding and (items := environment.catalogue):
+        _, tags = items.entries(np.array([items.positions[environment.arm_ids[arm]]]))
+        return [items.feature_names[tag] for tag in tags]
+    return [environment.feature_names[at] for at in np.flatnonzero(environment.arm_features[arm])]
+
+
 def plot_ratings(environment: Environment, file: str) -> None:
     from recbandit.reporting import figures
 
@@ -90,17 +99,22 @@ def run(result: "RunResult") -> None:
     about, environment = result.configuration, result.trained.environment
     conditions = Conditions.of(about)
     facts: ReferenceLevels = environment.facts
-    best = "best arm"
-    if conditions.slate > 1:
-        facts, best = reference_levels(environment, conditions.slate), "best slate"
+    if conditions.slate > 1 or environment.visits:
+        facts = reference_levels(environment, conditions.slate, conditions.steps)
+    best = "best arm" if conditions.slate == 1 else "best slate"
+    levels = {"random": facts["random"], best: facts["best_arm"], "oracle": facts["oracle"]}
     say(
         f"{about['policy']} on {about['environment']}, {conditions}, "
         f"{about['seeds']:,} seeds ({result.seconds:.2f} s)",
         f"regret        {words.interval(result.regret, result.regret_high)}",
-        f"mean reward   {result.mean_reward:.3f}",
-        f"final reward  {result.final_reward:.3f}   (random {facts['random']:.3f}, "
-        f"{best} {facts['best_arm']:.3f}, oracle {facts['oracle']:.3f})",
+        f"mean reward   {words.reward_interval(result.mean_reward, result.reward_high)}",
+        f"final reward  {words.reward(result.final_reward)}   "
+        f"({', '.join(f'{name} {words.reward(level)}' for name, level in levels.items())})",
     )
+    if "steps_asked" in about:
+        say(f"The {about['steps_asked']:,} steps were cut to one pass over the users.")
+    if warning := words.failed_fidelity(environment.describe()):
+        say(warning)
 
 
 def policies() -> None:
@@ -135,7 +149,8 @@ def plan(planned: "Plan", folder: Location) -> None:
     table(rows, left=("setting", "policy", "values", "to run"))
     say(
         "",
-        f"{spec.trial_count:,} trials, then each policy's best on {spec.fresh_seeds} fresh seeds.",
+        f"{planned.trial_count:,} trials, then each policy's best on {spec.fresh_seeds} fresh "
+        f"seeds{', and on real feedback' if planned.real_evaluators else ''}.",
     )
 
 
@@ -157,7 +172,7 @@ def sweep(result: "SweepResult") -> None:
         if len(lines) < len(rows):
             say(f"and {len(rows) - len(lines):,} more in summary.csv")
         if ranking := rankings.get(setting):
-            say("", conclusion(ranking))
+            say("", conclusion(ranking, results.overview(setting)))
             if folder := winner_folder(results, ranking):
                 say(f"Policy: {folder}")
             elif ranking.winner and results.record.finished:

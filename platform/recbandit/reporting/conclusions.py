@@ -1,47 +1,95 @@
-"""A ranking in one sentence."""
+"""A ranking in a few sentences: the verdict, what was gained, and how far to believe it."""
 
-from recbandit_tuning.sweep.ranking import Ranking
+import math
+
+from recbandit.reporting import words
+from recbandit_tuning.evaluation.statistics import Estimate
+from recbandit_tuning.sweep.ranking import Finalist, Ranking
+from recbandit_tuning.sweep.results import Results
+from recbandit_tuning.sweep.store import Overview
 
 
-def conclusion(ranking: Ranking) -> str:
+def conclusions(results: Results) -> list[str]:
+    return [conclusion(ranking, results.overview(ranking.setting)) for ranking in results.rankings]
+
+
+def conclusion(ranking: Ranking, facts: Overview) -> str:
+    """`facts` has the reference levels of the ranking's setting."""
+    is_cut = facts.get("is_cut")
+    opening = f"On {ranking.setting}{' (cut to one pass)' if is_cut else ''}: "
     if ranking.absent_leader:
         cause = f"{ranking.absent_leader.title} led, but did not finish its fresh seeds"
-        return f"On {ranking.setting}: there is no winner. {cause}."
-    absent = f" Left out for lack of results: {_listed(ranking.absent)}." if ranking.absent else ""
-    return f"On {ranking.setting}: {_verdict(ranking)}{_gain(ranking)}.{absent}"
+        return f"{opening}there is no winner. {cause}."
+    sentences = [_verdict(ranking), _gains(ranking), _real_feedback(ranking, facts)]
+    if "history_ratings" not in facts and ranking.leader.fresh.mean_reward < facts["best_arm"]:
+        kind = "arm" if ranking.setting.conditions.slate == 1 else "slate"
+        fixed = f"{words.best_arm(facts)}, which earns {words.reward(facts['best_arm'])}"
+        sentences.append(f"It earns less than the best single {kind}: {fixed}.")
+    if ranking.absent:
+        sentences.append(f"Left out for lack of results: {_listed(ranking.absent)}.")
+    return opening + " ".join(filter(None, [*sentences, words.failed_fidelity(facts)]))
 
 
 def _verdict(ranking: Ranking) -> str:
     leader, *tied = ranking.tied
-    name, values = leader.trial.title, ranking.objective.values(leader.fresh)
+    name, samples = leader.trial.title, len(leader.losses)
+    if ranking.leads_by_default:
+        return f"there is no winner. {name} leads, but not every policy has run."
+    if ranking.verdict is None:
+        return f"there is no winner. {name} leads, but real feedback is against it."
+    if ranking.verdict == "best":
+        return f"{name} is best."
     if len(ranking.finalists) == 1:
-        return f"{name} has {_metric(ranking)} {values.mean():,.1f}; no other policy competes"
-    if len(values) == 1:
-        return f"{name} leads, but one seed cannot separate policies"
-    if tied:
-        others = _listed([finalist.trial.label for finalist in tied])
-        return f"{name} leads, but {len(values)} fresh seeds cannot separate it from {others}"
-    return f"{name} is best"
+        return f"{name} leads, and no other policy competes."
+    if not tied:
+        return f"{name} leads, but real feedback does not confirm it."
+    others = _listed([finalist.trial.label for finalist in tied])
+    if ranking.objective.over_users:
+        return f"{name} leads, but real feedback cannot tell it from {others}."
+    if samples == 1:
+        return f"{name} leads, but one seed cannot separate policies."
+    return f"{name} leads, but {samples} fresh seeds cannot separate it from {others}."
 
 
-def _gain(ranking: Ranking) -> str:
-    """The leader's gain over the baseline, if it is clear that there is one."""
-    leader, *tied = ranking.tied
-    gap, baseline = ranking.against_baseline(leader), ranking.baseline
-    if not (gap and gap.is_negative and baseline):
+def _gains(ranking: Ranking) -> str:
+    """The leader's reward, and its gain over the baseline and the incumbent."""
+    leader, is_real = ranking.leader, ranking.objective.over_users
+    reward = -leader.losses.mean() if is_real else leader.fresh.mean_reward
+    # In a simulation, `random` has run only if the spec lists it.
+    rivals = {
+        rival.trial.key: rival
+        for rival in (ranking.baseline, ranking.incumbent)
+        if rival and rival.trial.key != leader.trial.key and not rival.trial.is_real_check
+    }
+    gains = [_gain(ranking.gain(leader, rival), rival) for rival in rivals.values()]
+    baseline = ranking.baseline
+    if not is_real and baseline and ranking.gain(leader, baseline).is_positive:
+        share = 1 - leader.fresh.regret / baseline.fresh.regret
+        digits = 0 if 0.01 <= share <= 0.99 else 2  # So that it is not rounded to none or all.
+        gains[0] += f", with {share:.{digits}%} less regret"
+    evidence = "On users' held-out feedback" if is_real else "In simulation"
+    listed = f": {', and '.join(gains)}" if gains else ""
+    return f"{evidence} it earns {words.reward(reward)} a step{listed}."
+
+
+def _real_feedback(ranking: Ranking, facts: Overview) -> str:
+    if ranking.objective.over_users:
         return ""
-    share = -gap.mean / abs(ranking.objective.loss(baseline.fresh))
-    digits = 0 if 0.01 <= share <= 0.99 else 2  # So that it is not rounded to none or all.
-    direction, noun = ("less", "saving") if ranking.objective.minimise else ("more", "gain")
-    return (
-        f"{'; it has' if tied else ', with'} {share:.{digits}%} {direction} {_metric(ranking)} "
-        f"than {baseline.trial.label} (a {noun} of {-gap.mean:,.1f}, "
-        f"95% interval {-gap.high:,.1f} to {-gap.low:,.1f})"
-    )
+    if not ranking.has_real_feedback:
+        lack = "Users have too little" if "history_ratings" in facts else "There is no"
+        return f"{lack} held-out feedback, so this is about the simulation alone."
+    gain, incumbent = ranking.real_gain, ranking.incumbent
+    if not (gain and incumbent):
+        return "It has no check on real feedback."
+    agreement = "agrees" if gain.is_positive else "disagrees" if gain.is_negative else "cannot tell"
+    return f"Real feedback {agreement}: there it earns {_gain(gain, incumbent)}."
 
 
-def _metric(ranking: Ranking) -> str:
-    return ranking.objective.metric.replace("_", " ")
+def _gain(gain: Estimate, over: Finalist) -> str:
+    mean, low, high = gain if gain.mean >= 0 else (-gain.mean, -gain.high, -gain.low)
+    text = f"{words.reward(mean)} {'more' if gain.mean >= 0 else 'less'} than {over.trial.label}"
+    bounds = f" (95% interval {words.reward(low)} to {words.reward(high)})"
+    return text if math.isnan(low) else text + bounds
 
 
 def _listed(labels: list[str]) -> str:

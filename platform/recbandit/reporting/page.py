@@ -11,6 +11,7 @@ from recbandit.reporting import figures, words
 from recbandit.reporting.conclusions import conclusion
 from recbandit.reporting.tables import Tables
 from recbandit_envs.world.traffic import period_starts
+from recbandit_tuning.evaluation.statistics import estimate
 from recbandit_tuning.sweep.ranking import Ranking
 from recbandit_tuning.sweep.trial import slug
 
@@ -59,10 +60,14 @@ def _section(
     shares = {f.trial.label: results.store.pulls(f.trial.key) / steps for f in compared}
     return {
         "ranking": ranking,
-        "conclusion": conclusion(ranking),
+        "conclusion": conclusion(ranking, facts),
         "tied": ranking.tied,
         "facts": facts,
         "rows": rows,
+        "real_rewards": [
+            "" if f.real is None else words.reward_interval(*estimate(f.real)[::2])
+            for f in ranking.finalists
+        ],
         "most_regret": ranking.finalists[-1].fresh.regret or 1,
         "curves": embed(f"{name}-curves", figures.curves(ranking, facts, colours)),
         "effects": embed(f"{name}-parameters", figures.effects(rows)),

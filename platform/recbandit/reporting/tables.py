@@ -32,12 +32,14 @@ class Tables:
         order = {setting: position for position, setting in enumerate(results.labels)}
 
         def place(trial: Trial) -> tuple[int, float]:
-            loss = results.loss(trial)
-            return order[trial.setting], math.inf if loss is None else loss
+            measures, objective = results.measures(trial), results.objective(trial.setting)
+            return order[trial.setting], objective.loss(measures) if measures else math.inf
 
         rows = [(t, self._row(t, best)) for t in sorted(results.record.trials, key=place)]
+        verdicts = {id(ranking.leader.trial): ranking.verdict for ranking in results.rankings}
         ranks = dict.fromkeys(order, 0)
         for trial, row in rows:
+            row["verdict"] = verdicts.get(id(trial))
             if results.measures(trial) and trial.policy != "oracle":
                 row["rank"] = ranks[trial.setting] = ranks[trial.setting] + 1
         return rows
@@ -47,7 +49,7 @@ class Tables:
 
     def _row(self, trial: Trial, best: dict[tuple[Setting, str], Trial]) -> Row:
         results, objective = self.results, self.results.objective(trial.setting)
-        measures, error = results.measures(trial), results.record.errors.get(trial.key)
+        measures, error = results.measures(trial), results.error(trial)
         status = "FAILED" if error else "FINISHED" if measures else "UNFINISHED"
         row = trial.identity | columns.parameter_columns(trial.parameters)
         row |= {"seeds": results.record.seeds, "status": status, "error": error, "key": trial.key}
@@ -60,6 +62,8 @@ class Tables:
         is_best = best.get((trial.setting, trial.label)) is trial
         if is_best and (fresh := results.measures(trial, results.fresh_seeds)):
             row |= _with_interval(f"fresh_{objective.metric}", objective.values(fresh))
+        if is_best and (real := results.real_rewards(trial)) is not None:
+            row |= _with_interval("real_reward", real)
         return row
 
     @cached_property

@@ -6,34 +6,56 @@ from typing import Any
 from recbandit_envs.world.facts import Description
 
 
-def headroom(facts: Description) -> str:
+def reward(value: float) -> str:
+    """Three decimals, or enough for two figures of something as small as a gain in clicks."""
+    size = max(abs(value), 1e-5) if round(value, 6) else 1.0
+    return f"{round(value, 6) + 0.0:.{max(3, 1 - math.floor(math.log10(size)))}f}"
+
+
+def best_arm(facts: Description) -> str:
+    return f"always showing {facts['best_arm_title']}"
+
+
+def headroom(facts: Description, when: str = "a step") -> str:
     gain = max(0.0, facts["oracle"] - facts["best_arm"])
     way = "personalising" if facts["users"] else "following the drift"
+    opening = f"The headroom for {way} is {reward(gain)} {when}:"
+    if facts["reward"] == "observed":  # Its oracle knows each rating, noise and all.
+        opening = f"With hindsight, which no policy can match, {when}"
     return (
-        f"The headroom for {way} is {gain:.3f} a step: the oracle earns {facts['oracle']:.3f}, "
-        f"always showing {facts['best_arm_title']} earns {facts['best_arm']:.3f}, and a random "
-        f"choice earns {facts['random']:.3f}."
+        f"{opening} the oracle earns {reward(facts['oracle'])}, {best_arm(facts)} earns "
+        f"{reward(facts['best_arm'])}, and a random choice earns {reward(facts['random'])}."
+    )
+
+
+def failed_fidelity(facts: Description) -> str:
+    """A warning if the reward fails its test, which is to beat a constant."""
+    found = facts["fidelity"]
+    if found is None or found["rmse"] < found["mean_rmse"]:
+        return ""
+    how = "worse than" if found["rmse"] > 1.001 * found["mean_rmse"] else "no better than"
+    return (
+        f"The reward fails its fidelity test: it predicts real ratings {how} a constant does"
+        f"{'; consider reward: fitted' if facts['reward'] == 'cosine' else ''}."
     )
 
 
 def fidelity(facts: Description) -> str:
     found = facts["fidelity"]
+    if facts["reward"] == "observed":
+        return "The rewards are users' real held-out feedback, so there is no model to test."
     if found is None:
         return "There are no users' ratings to test the reward against."
-    if found["rmse"] >= found["mean_rmse"]:
-        verdict = "It predicts real ratings worse than a constant does"
-        verdict += "; consider reward: fitted." if facts["reward"] == "cosine" else "."
-    elif found["rmse"] > 0.98 * found["bias_rmse"]:
+    verdict = "It captures tastes that biases alone miss."
+    if found["rmse"] > 0.98 * found["bias_rmse"]:
         verdict = "Biases alone do about as well, or better."
-    else:
-        verdict = "It captures tastes that biases alone miss."
     correlation = (
         "" if found["correlation"] is None else f" (correlation {found['correlation']:.2f})"
     )
     return (
         f"On {found['ratings']:,} held-out ratings, the reward has an RMSE of {found['rmse']:.3f}"
         f"{correlation}, the mean rating {found['mean_rmse']:.3f}, and user and item biases "
-        f"{found['bias_rmse']:.3f}. {verdict}"
+        f"{found['bias_rmse']:.3f}. {failed_fidelity(facts) or verdict}"
     )
 
 
@@ -46,9 +68,22 @@ def sizes(facts: Description) -> str:
     return f"{facts['name']}{origin}: {listed}, {facts['reward']} reward."
 
 
+def history(facts: Description) -> list[str]:
+    """What policies know beforehand, and how long a run can be, where that applies."""
+    sentences = []
+    if "history_ratings" in facts:
+        known, later = facts["history_ratings"], facts["held_out_ratings"]
+        sentences.append(f"Policies start from {known:,} ratings, and {later:,} are held out.")
+    if "pass_steps" in facts:
+        steps = facts["pass_steps"]
+        sentences.append(f"Nobody is shown an arm twice, so a run has at most {steps:,} steps.")
+    return sentences
+
+
 def remarks(facts: Description) -> list[str]:
     causes = [f"{count:,} ({cause.replace('_', ' ')})" for cause, count in facts["dropped"].items()]
-    return [*([f"Rows dropped: {', '.join(causes)}."] if causes else []), *facts["notes"]]
+    dropped = [f"Rows dropped: {', '.join(causes)}."] if causes else []
+    return [*history(facts), *dropped, *facts["notes"]]
 
 
 def interval(mean: float | None, high: float | None, sign: str = "") -> str:
@@ -57,6 +92,16 @@ def interval(mean: float | None, high: float | None, sign: str = "") -> str:
         return ""
     margin = "" if high is None or math.isnan(high) else f" \N{PLUS-MINUS SIGN} {high - mean:,.1f}"
     return f"{mean:{sign},.1f}{margin}"
+
+
+def reward_interval(mean: float | None, high: float | None, sign: str = "") -> str:
+    """Like `interval`, for a reward a step."""
+    if mean is None:
+        return ""
+    margin = (
+        "" if high is None or math.isnan(high) else f" \N{PLUS-MINUS SIGN} {reward(high - mean)}"
+    )
+    return f"{sign if mean >= 0 else ''}{reward(mean)}{margin}"
 
 
 def cells(row: dict[str, Any]) -> dict[str, str]:
@@ -68,8 +113,9 @@ def cells(row: dict[str, Any]) -> dict[str, str]:
     return {
         "regret": spread("regret") or row["status"],
         "vs baseline": spread("vs_baseline", "+") if row.get("vs_baseline") else "",
-        "final reward": f"{row['final_reward']:.3f}" if "final_reward" in row else "",
+        "final reward": reward(row["final_reward"]) if "final_reward" in row else "",
         "on fresh seeds": spread("fresh_regret"),
+        "real reward": reward_interval(row.get("real_reward"), row.get("real_reward_high")),
     }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.domain import Domain
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.request import UNKNOWN_USER
 
 
 class Audience(NamedTuple):
@@ -18,6 +19,10 @@ class Audience(NamedTuple):
     """Their positions among the environment's users, if it knows them."""
     rated: Mapping[int, Sequence[int]] = {}
     """The arms to leave out, by position in `ids`."""
+
+    @property
+    def positions(self) -> Ints:
+        return np.full(len(self.ids), UNKNOWN_USER) if self.users is None else self.users
 
 
 def known_users(environment: Domain, users: Any) -> Audience:

@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from recbandit.serving.audience import Audience
+from recbandit_envs.building.contexts import contexts_of
 from recbandit_envs.building.dataset import Ratings, RatingsParser
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.history import Interactions
 from recbandit_envs.core.location import Location, Where
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import ITEM_NAMES, RATING_NAMES, USER_NAMES, read_vectors
@@ -57,16 +59,12 @@ def from_histories(environment: Environment, history: Any, text: Mapping[str, An
     if not any(len(items) for _, items, _ in blocks):
         raise InputError(f"the history has no known item; ids look like '{catalogue.ids[0]}'")
     if unknown:
-        message = "Left out %d unknown or featureless items, such as %r"
+        message = "Left out %d unknown items, such as %r"
         log.warning(message, len(set(unknown)), unknown[0])
 
     rows, items, values = map(np.concatenate, zip(*blocks, strict=True))
-    entries, features = catalogue.entries(items)
-    shape = (len(users), len(catalogue.feature_names))
-    cells = np.ravel_multi_index((rows[entries], features), shape)
-    sums, counts = np.zeros((2, *shape))
-    np.add.at(sums.ravel(), cells, values[entries])
-    np.add.at(counts.ravel(), cells, 1.0)
+    how = (catalogue, feedback, environment.embedding, environment.liked, environment.implicit)
+    contexts = contexts_of(Interactions(rows, items, values), len(users), *how)
     arms = [catalogue.positions[item] for item in environment.arm_ids]
     arm_of = np.full(len(catalogue.ids), -1)
     arm_of[arms] = range(len(arms))
@@ -74,7 +72,7 @@ def from_histories(environment: Environment, history: Any, text: Mapping[str, An
     rated: dict[int, list[int]] = {}
     for row, arm in zip(rows[is_arm].tolist(), arm_of[items[is_arm]].tolist(), strict=True):
         rated.setdefault(row, []).append(arm)
-    return Audience(list(users), feedback.contexts(sums, counts), rated=rated)
+    return Audience(list(users), contexts, rated=rated)
 
 
 def kind_of(environment: Environment, header: Sequence[str]) -> str:

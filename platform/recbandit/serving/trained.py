@@ -14,11 +14,13 @@ from recbandit_envs.core.home import input_location, output_location
 from recbandit_envs.core.location import Location, Where
 from recbandit_envs.core.request import UNKNOWN_USER, Request
 from recbandit_envs.world.environment import Environment
+from recbandit_tuning.artifacts.parameter_files import ParameterFile, files_of
 from recbandit_tuning.artifacts.policy_folder import read_policy, write_policy
 from recbandit_tuning.artifacts.snapshots import take_snapshot
 from recbandit_tuning.artifacts.user_code import UserCode, code_of
+from recbandit_tuning.policies.built_in import scores_of
 from recbandit_tuning.policies.choices import Ranker
-from recbandit_tuning.policies.methods import method, overrides
+from recbandit_tuning.policies.methods import overrides
 from recbandit_tuning.policies.policy import Policy, begin, same_settings
 from recbandit_tuning.registry import policy_name
 from recbandit_tuning.sweep.store import SWEEP_FOLDER, Store
@@ -45,6 +47,8 @@ class TrainedPolicy:
     policy: Policy
     code: UserCode | None = field(default=None, repr=False)
     """A user's modules as they were when it ran. Their files may have changed since."""
+    files: dict[str, ParameterFile] | None = field(default=None, repr=False)
+    """Likewise, what its Path parameters named."""
 
     def afresh(self, seed: int | None = None) -> Self:
         """The same settings with nothing learnt, so that only real feedback counts."""
@@ -105,26 +109,30 @@ class TrainedPolicy:
             return
         size = max(1, 2**20 // arm_count)
         for start in range(0, len(people.ids), size):
-            block = method(self.policy, "scores")(people.contexts[start : start + size])
-            for scores, request in zip(np.asarray(block), requests, strict=False):
+            rows = slice(start, start + size)
+            block = scores_of(self.policy, people.positions[rows], people.contexts[rows])
+            for scores, request in zip(block, requests, strict=False):
                 arms = np.flatnonzero(request.open_arms)
                 arms = arms[np.argsort(-scores[arms], kind="stable")[:top]]
                 yield arms, scores[arms]
 
     def _requests(self, people: Audience) -> Iterator[Request]:
         """As if each person came in the last period. What they have rated is closed."""
-        users = np.full(len(people.ids), UNKNOWN_USER) if people.users is None else people.users
-        for row, context in enumerate(people.contexts):
-            open_arms = self.environment.open_to(users[row : row + 1], period=-1)[0]
+        env, users = self.environment, people.positions.tolist()
+        for row, (user, context) in enumerate(zip(users, people.contexts, strict=True)):
+            open_arms = env.open_arms[-1].copy()
+            if user != UNKNOWN_USER and env.visits:
+                open_arms &= ~env.rated_by(user)
             open_arms[list(people.rated.get(row, ()))] = False
-            yield Request(int(users[row]), context, open_arms)
+            yield Request(user, context, open_arms)
 
     def save(self, where: Where) -> None:
         policy, snapshot = self.policy, take_snapshot(self.policy, self.environment)
         if (name := policy_name(policy)).startswith("__main__:"):
             log.warning("Only a program that defines %s can load it; move it to a module", name)
         folder, code = output_location(where), self.code or code_of(policy)
-        write_policy(folder, self.environment, policy, policy.problem, snapshot, code)
+        files = self.files or files_of(policy)
+        write_policy(folder, self.environment, policy, policy.problem, snapshot, code, files)
 
 
 def load_policy(where: Where) -> TrainedPolicy:
@@ -144,7 +152,7 @@ def _winner(sweep: Location) -> Location:
         )
     if not (name := next(iter(winners.values()))):
         raise InputError(
-            f"this sweep's winner failed or could not be saved; any others are in {policies}"
+            f"this sweep has no winner, or it could not be saved; any others are in {policies}"
         )
     if not record.finished:
         log.warning("The latest sweep in %s has not finished; using the last that did", sweep)

@@ -6,13 +6,11 @@ environments:
     task: genres
   films:                    # Which film to show to each user.
     source: sample
-    reward: fitted
-    users: 2000
-    arms: 30
+    arms: 100
 steps: 20000
 seeds: 5
 policies:
-  - name: thompson          # The first policy is the baseline of comparisons.
+  - name: thompson          # The first policy is the baseline. On films, popular joins too.
   - name: its
     environments: [genres]
     inherit: [mean, evidence]         # A list is a grid.

@@ -5,6 +5,7 @@ environments:
   genres:
     source: ml-1m
     task: genres
+    reward: observed
     periods: release-year
     first_period: 1980
     last_period: 2000

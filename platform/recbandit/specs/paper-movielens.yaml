@@ -4,6 +4,7 @@ name: paper-movielens
 environments:
   movielens:
     source: ml-25m
+    reward: cosine
 steps: 100000
 seeds: 5
 policies:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
-from recbandit.reporting.conclusions import conclusion
+from recbandit.reporting.conclusions import conclusions
 from recbandit.reporting.outputs import OUTPUTS
 from recbandit.reporting.tables import Tables
 from recbandit.tracking import server
@@ -59,7 +59,7 @@ class Tracker:
     def advanced(self, trial: Trial) -> None:
         """Log a trial if it has now finished or failed."""
         measures, error = self.results.measures(trial), self.results.record.errors.get(trial.key)
-        if measures or error:
+        if (measures or error) and not trial.is_real_check:  # Its figures join its finalist's run.
             self._later(lambda mirror: mirror.ended(trial, measures, error))
 
     def finish(self, tables: Tables) -> str | None:
@@ -83,8 +83,8 @@ class Tracker:
             mirror.note(
                 key, {name: row.get(name, math.nan) for name in ("rank", *tables.comparisons)}
             )
-        conclusions = "\n\n".join(map(conclusion, results.rankings))
-        mirror.tag({"mlflow.note.content": conclusions[:5000], "folder": str(results.store.folder)})
+        note = "\n\n".join(conclusions(results))
+        mirror.tag({"mlflow.note.content": note[:5000], "folder": str(results.store.folder)})
         mirror.upload(results.store.folder, ["spec.yaml", *OUTPUTS])
         if record.finished:
             log_winners(mirror, results)

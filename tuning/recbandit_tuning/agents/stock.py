@@ -37,6 +37,8 @@ class StockAlgorithm(SelfPlaying):
         total, periods = self.problem.steps, self.problem.periods
         runners = max(1, self.env_runners)
         width = max(1, min(self.envs_per_runner, total // (runners * periods)))
+        if environment.visits:  # A wider round would bring some users as two people.
+            width = max(1, min(width, int(environment.is_visitor.sum()) // (2 * runners)))
         horizon = max(periods, math.ceil(total / (runners * width)))
         # After the horizon, the periods start again. That second pass is not counted.
         last_time = math.inf if periods == 1 else horizon
@@ -49,6 +51,13 @@ class StockAlgorithm(SelfPlaying):
 
         done = 0
         try:
+            if environment.visits and runners > 1:
+                algorithm.env_runner_group.foreach_env_runner(
+                    lambda runner: runner.env.unwrapped.keep_share(
+                        runner.worker_index - 1, runners
+                    ),
+                    local_env_runner=False,
+                )
             while done < total:
                 algorithm.train()
                 drained = algorithm.env_runner_group.foreach_env_runner(
@@ -94,4 +103,4 @@ def _renumbered(played: Played, first_step: int, count: int) -> Played:
     steps = np.cumsum(played.log.position == 0) - 1
     log = played.log[steps < count]
     log.step = first_step + steps[steps < count]
-    return Played(played.rewards[:count], played.regrets[:count], log)
+    return Played(played.rewards[:count], played.regrets[:count], played.users[:count], log)

@@ -4,6 +4,8 @@ RLlib's algorithms take one discrete action at a time, so a slate takes an actio
 positions. They do not read masks from `info`, so where arms close, the observation ends with one.
 """
 
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 from gymnasium.vector.utils import batch_space
@@ -11,6 +13,7 @@ from gymnasium.vector.utils import batch_space
 from recbandit_envs.core.arrays import Array, Ints, Mask
 from recbandit_envs.gym import BanditVectorEnv, Episodes, Info
 from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.passes import visit_counts
 from recbandit_envs.world.visits import pay_each
 from recbandit_tuning.evaluation.outcomes import Played
 from recbandit_tuning.evaluation.simulation import played_steps
@@ -19,7 +22,7 @@ ID = f"{__name__}:RecordedBandit-v0"
 
 
 def needs_masks(environment: Environment, slate: int) -> bool:
-    return slate > 1 or bool(environment.closed_to_user) or not environment.open_arms.all()
+    return slate > 1 or environment.open_pairs is not None or not environment.open_arms.all()
 
 
 class RecordedEnv(BanditVectorEnv):
@@ -35,6 +38,13 @@ class RecordedEnv(BanditVectorEnv):
             shape = (space.shape[0] + self.episodes.arms,)
             self.single_observation_space = gymnasium.spaces.Box(-np.inf, np.inf, shape)
             self.observation_space = batch_space(self.single_observation_space, num_envs)
+
+    def keep_share(self, index: int, shares: int) -> None:
+        """Meet only one share of the users, since no runner knows what another has shown."""
+        whole = self.episodes.environment
+        visitors = np.flatnonzero(visit_counts(whole, self.episodes.slate))
+        kept = np.isin(np.arange(len(whole.user_ids)), visitors[index % len(visitors) :: shares])
+        self.episodes.environment = replace(whole, visitors=kept)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         self._position = 0

@@ -9,6 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.problem import Problem
+from recbandit_tuning.conditions import Conditions
 from recbandit_tuning.evaluation.measures import Objective
 from recbandit_tuning.evaluation.outcomes import Outcomes, Totals
 from recbandit_tuning.policies.policy import Policy
@@ -20,6 +21,8 @@ Watch = Callable[[Log, Totals], None]
 class Evaluator(Protocol):
     objective: Objective
     """What policies are ranked on."""
+    conditions: Conditions
+    """Those that were asked for, with the steps cut to as many as the evidence has."""
     problem: Problem
     """What they may know."""
 

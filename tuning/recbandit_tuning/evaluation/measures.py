@@ -5,14 +5,27 @@ from typing import Any, NamedTuple, Self
 
 from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_tuning.evaluation.outcomes import Outcomes
+from recbandit_tuning.evaluation.people import GroupTotals
 from recbandit_tuning.evaluation.statistics import Estimate, estimate
 
-METRICS = ("mean_reward", "final_reward", "regret", "regret_low", "regret_high", "seconds")
+METRICS = (
+    "mean_reward",
+    "reward_low",
+    "reward_high",
+    "final_reward",
+    "regret",
+    "regret_low",
+    "regret_high",
+    "seconds",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Measures:
     mean_reward: float
+    reward_low: float
+    """The mean reward's interval is over users on real feedback, and otherwise over seeds."""
+    reward_high: float
     final_reward: float
     regret: float
     regret_low: float
@@ -20,6 +33,8 @@ class Measures:
     seconds: float
     by_seed: dict[str, Floats]
     """Each seed's value of the metrics that can be an objective, for paired comparisons."""
+    by_group: GroupTotals | None
+    """On real feedback, each group of users' rewards."""
     curve_steps: Ints
     reward_curve: Estimate
     regret_curve: Estimate
@@ -27,9 +42,14 @@ class Measures:
 
     @classmethod
     def of(cls, outcomes: Outcomes, **more: Any) -> Self:
+        groups = None if outcomes.by_group is None else GroupTotals(*outcomes.by_group.sum(axis=0))
         regret = estimate(outcomes.regret)
+        reward = estimate(groups.samples() if groups else outcomes.mean_reward)
         return cls(
             mean_reward=float(outcomes.mean_reward.mean()),
+            reward_low=float(reward.low),
+            reward_high=float(reward.high),
+            by_group=groups,
             final_reward=float(outcomes.final_reward.mean()),
             regret=float(regret.mean),
             regret_low=float(regret.low),
@@ -64,6 +84,8 @@ class Objective(NamedTuple):
 
     metric: str
     minimise: bool
+    over_users: bool = False
+    """Whether the feedback is real, so that policies are compared on users' rewards, not seeds."""
 
     def values(self, measures: Measures) -> Floats:
         """By seed."""
@@ -78,3 +100,4 @@ class Objective(NamedTuple):
 
 
 REGRET = Objective("regret", minimise=True)
+REAL_REGRET = REGRET._replace(over_users=True)

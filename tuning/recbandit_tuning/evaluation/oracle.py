@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import NoReturn
+from typing import ClassVar, NoReturn
 
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.log import Log
@@ -13,6 +13,8 @@ from recbandit_tuning.policies.built_in import BuiltInPolicy
 
 
 class SimulationOnly(BuiltInPolicy):
+    warm_start: ClassVar[bool] = False  # type: ignore[misc]
+
     def _refuse(self, *_: object) -> NoReturn:
         raise InputError(f"{type(self).__name__} runs only in a simulation, and cannot be saved")
 

@@ -1,7 +1,7 @@
 """What runs leave behind, by seed. Its size does not grow with the number of steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -32,6 +32,8 @@ class Outcomes:
     seconds: Floats
     logs: dict[str, Floats]
     """What the policy logged, each as seeds x periods."""
+    by_group: Floats | None = None
+    """On real feedback, seeds x 2 x groups of users: their total rewards, then their steps."""
 
     @property
     def regret(self) -> Floats:
@@ -55,13 +57,13 @@ class Outcomes:
         return np.diff(self.total_reward, prepend=0) / np.diff(self.steps, prepend=0)
 
     def to_arrays(self) -> dict[str, Array]:
-        own = {part.name: getattr(self, part.name) for part in fields(self)[:-1]}
+        own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return own | {f"log.{name}": values for name, values in self.logs.items()}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array]) -> Self:
         logs = {name[4:]: values for name, values in arrays.items() if name.startswith("log.")}
-        return cls(**{part.name: arrays[part.name] for part in fields(cls)[:-1]}, logs=logs)
+        return cls(**{name: arrays[name] for name in arrays if "." not in name}, logs=logs)
 
     @classmethod
     def join(cls, parts: Sequence[Self], seeds: Sequence[int]) -> Self:
@@ -78,8 +80,9 @@ class Played(NamedTuple):
     """Consecutive steps of a run."""
 
     rewards: Floats
-    """By step, as are the regrets."""
+    """By step, as are the regrets and the users."""
     regrets: Floats
+    users: Ints
     log: Log | None
 
 
@@ -94,7 +97,10 @@ class Totals(NamedTuple):
 class Ledger:
     """Adds up one seed's run, and notes the totals at each checkpoint."""
 
-    def __init__(self, steps: int) -> None:
+    def __init__(self, steps: int, groups: Ints | None = None) -> None:
+        """`groups` has each user's, if their rewards are to be kept apart."""
+        self._groups = groups
+        self._by_group = None if groups is None else np.zeros((1, 2, groups.max() + 1))
         self.totals = Totals(0, 0.0, 0.0)
         self._checkpoints = checkpoints(steps)
         self._noted = np.zeros((2, len(self._checkpoints)))
@@ -110,6 +116,10 @@ class Ledger:
         passed = slice(*self._checkpoints.searchsorted((start, stop), "right"))
         self._noted[:, passed] = running[:, self._checkpoints[passed] - start - 1]
         self.totals = Totals(stop, *running[:, -1].tolist())
+        if self._groups is not None and self._by_group is not None:
+            (rewards, steps), groups = self._by_group[0], self._groups[played.users]
+            np.add.at(rewards, groups, played.rewards)
+            np.add.at(steps, groups, 1.0)
 
     def outcomes(self, seed: int, seconds: float, period_logs: list[dict[str, float]]) -> Outcomes:
         total_reward, total_regret = self._noted[:, None]
@@ -119,6 +129,7 @@ class Ledger:
             total_reward=total_reward,
             total_regret=total_regret,
             seconds=np.array([seconds]),
+            by_group=self._by_group,
             logs={
                 name: np.array([[log.get(name, np.nan) for log in period_logs]], float)
                 for name in {name for log in period_logs for name in log}

@@ -138,12 +138,13 @@ class BatchPlayer(Player):
     ) -> None:
         contexts, masks = visits.contexts[first:stop], visits.masks[visits.mask_index[first:stop]]
         preferences = self.policy.preferences(contexts, masks, self.policy.problem.slate)
-        _batch_loop(((preferences, first),), visits, arms, rewards, first, stop, cycle)
+        self._offered = masks
+        _batch_loop(((preferences, masks, first),), visits, arms, rewards, first, stop, cycle)
 
     def feedback(self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
-        """With the open arms, which a policy gradient needs."""
+        """With the open arms, which a policy gradient needs. It follows `play` of those steps."""
         log = super().feedback(visits, arms, rewards, first, stop)
-        log.open_arms = visits.masks[visits.mask_index[log.step - visits.first_step]]
+        log.open_arms = self._offered[log.step - visits.first_step - first]
         return log
 
 
@@ -161,7 +162,10 @@ class OraclePlayer(Player):
 
 @inlined
 def _sample(player: Any, request: Request, step: int, slate: Ints) -> None:
-    preferences, first = player
+    """A user may have come earlier in the batch, so what is open now is noted in `offered`."""
+    preferences, offered, first = player
+    for arm, is_open in enumerate(request.open_arms):
+        offered[step - first, arm] = is_open
     sample_slate(preferences, step - first, request.open_arms, slate)
 
 

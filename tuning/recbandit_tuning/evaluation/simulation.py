@@ -1,7 +1,8 @@
-"""The evaluator whose feedback comes from an environment's reward, so that regret is exact."""
+"""The evaluator whose feedback comes from an environment's reward: a model, or held-out ratings."""
 
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,18 +10,21 @@ from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.passes import pass_length, visit_counts
 from recbandit_envs.world.traffic import Traffic
 from recbandit_envs.world.visits import Visits, log_of, regrets, step_rewards
 from recbandit_tuning.conditions import Conditions
 from recbandit_tuning.evaluation.evaluator import Evaluator, Watch
 from recbandit_tuning.evaluation.feedback import FeedbackQueue
 from recbandit_tuning.evaluation.loop import NO_LEARNING
-from recbandit_tuning.evaluation.measures import REGRET
+from recbandit_tuning.evaluation.measures import REAL_REGRET, REGRET
 from recbandit_tuning.evaluation.oracle import SelfPlaying
 from recbandit_tuning.evaluation.outcomes import Ledger, Outcomes, Played
+from recbandit_tuning.evaluation.people import deal
 from recbandit_tuning.evaluation.players import player_for
 from recbandit_tuning.policies.built_in import BuiltInPolicy, traits
 from recbandit_tuning.policies.policy import Policy, begin
+from recbandit_tuning.policies.warm_start import WarmStarter
 
 POLICY_STREAM = 2
 """Users and noise are a seed's first two streams, so no policy can disturb them."""
@@ -28,18 +32,21 @@ MAX_HELD_REWARDS = 10**7
 
 
 class Simulation(Evaluator):
-    objective = REGRET
-
     def __init__(self, environment: Environment, conditions: Conditions) -> None:
         periods, arms = len(environment.periods), len(environment.arm_ids)
         if conditions.steps < periods:
             raise InputError(f"steps must be at least {periods}, one for each period")
         if conditions.slate > arms:
             raise InputError(f"a slate of {conditions.slate} is more than the {arms} arms")
+        conditions = within_a_pass(environment, conditions)
         if min(conditions.steps, conditions.update_every) * conditions.slate > MAX_HELD_REWARDS:
             raise InputError(f"update_every x slate is over the limit of {MAX_HELD_REWARDS:,}")
         self.environment, self.conditions = environment, conditions
         self.problem = Problem.of(environment, conditions.steps, conditions.slate)
+        self.objective = REAL_REGRET if environment.is_observed else REGRET
+        comes = visit_counts(environment, conditions.slate) > 0
+        self._groups = deal(comes) if environment.is_observed else None
+        self._warm_start = WarmStarter()
 
     def check(self, policy: Policy) -> None:
         if self.conditions.update_every > 1 and isinstance(policy, SelfPlaying):
@@ -49,6 +56,7 @@ class Simulation(Evaluator):
     def seconds_per_seed(self, policy: Policy) -> float:
         problem = self.problem
         grading = 0 if self.environment.has_grade_table else 1e-8 * problem.arms
+        grading += 3e-9 * problem.arms * bool(self.environment.visits)
         per_step = problem.slate * traits(policy).seconds_per_step(problem) + grading
         return problem.steps * per_step + 1e-4 * problem.periods
 
@@ -61,7 +69,8 @@ class Simulation(Evaluator):
         began = time.perf_counter()
         stream = np.random.SeedSequence(seed, spawn_key=(POLICY_STREAM,))
         begin(policy, self.problem, np.random.Generator(np.random.SFC64(stream)))
-        feedback, ledger = FeedbackQueue(policy), Ledger(self.problem.steps)
+        self._warm_start(policy)
+        feedback, ledger = FeedbackQueue(policy), Ledger(self.problem.steps, self._groups)
         if isinstance(policy, SelfPlaying):
             run = policy.play(self.environment, seed)
         else:
@@ -103,6 +112,14 @@ class Simulation(Evaluator):
         feedback.finish(visits.period)
 
 
+def within_a_pass(environment: Environment, conditions: Conditions) -> Conditions:
+    """Without repeats, a run is at most one pass, so more steps than that are cut."""
+    if not environment.visits:
+        return conditions
+    steps = min(conditions.steps, pass_length(environment, conditions.slate))
+    return replace(conditions, steps=steps)
+
+
 def played_steps(
     visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int, keep_log: bool
 ) -> Played:
@@ -110,6 +127,7 @@ def played_steps(
     return Played(
         rewards=step_rewards(visits, rewards, first, stop),
         regrets=regrets(visits, arms, first, stop),
+        users=visits.users[first:stop],
         log=log_of(visits, arms, rewards, first, stop) if keep_log else None,
     )
 
@@ -117,3 +135,11 @@ def played_steps(
 def evaluator_for(environment: Environment, conditions: Conditions) -> Evaluator:
     """The evaluator for the evidence that an environment holds."""
     return Simulation(environment, conditions)
+
+
+def real_evaluator_for(environment: Environment, conditions: Conditions) -> Evaluator | None:
+    """The evaluator on its users' held-out feedback, if any user has enough of that."""
+    observed = environment.observed
+    if observed is None or not visit_counts(observed, conditions.slate).any():
+        return None
+    return Simulation(observed, conditions)

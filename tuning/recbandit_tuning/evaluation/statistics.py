@@ -1,4 +1,4 @@
-"""Intervals and comparisons over seeds, as plain functions of arrays."""
+"""Intervals and comparisons over seeds or users, as plain functions of arrays."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,6 +7,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from recbandit_envs.core.arrays import Floats
+
+ROUNDING = 1e-9
+"""The same rewards, added in another order, differ by less than this."""
 
 
 class Estimate(NamedTuple):
@@ -18,7 +21,11 @@ class Estimate(NamedTuple):
 
     @property
     def is_negative(self) -> bool:
-        return bool(self.high < 0)
+        return bool(self.high < -ROUNDING)
+
+    @property
+    def is_positive(self) -> bool:
+        return bool(self.low > ROUNDING)
 
 
 def estimate(samples: Floats) -> Estimate:
@@ -31,7 +38,7 @@ def estimate(samples: Floats) -> Estimate:
 
 
 def contenders(losses: Sequence[Floats]) -> list[int]:
-    """The policy with the least loss, then those that paired seeds cannot separate from it.
+    """The policy with the least loss, then those that paired samples cannot separate from it.
 
     It is the winner only if it is alone. Requiring a two-sided 95% test against every rival holds
     false winners to 5% with no further correction (Hung and Fithian, 2019).

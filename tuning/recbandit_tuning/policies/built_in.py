@@ -2,7 +2,11 @@
 
 from typing import ClassVar
 
+import numpy as np
+
+from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.problem import Problem
+from recbandit_tuning.policies.methods import method
 from recbandit_tuning.policies.policy import Policy
 
 
@@ -11,6 +15,8 @@ class Traits:
 
     period_parameters: ClassVar[tuple[str, ...]] = ()
     """Parameters that change nothing where there is a single period."""
+    is_bandit: ClassVar[bool] = False
+    """Whether it is a built-in policy that can be trained on a history alone, and copied after."""
 
     def check(self, problem: Problem) -> None:
         """Raise InputError if this policy cannot run on `problem`."""
@@ -27,6 +33,17 @@ class Traits:
 class BuiltInPolicy(Traits, Policy):
     def warm_up(self) -> None:
         """Import or compile what learning needs, so that the first seed is timed like the rest."""
+
+    def scores_for(self, users: Ints, contexts: Floats) -> Floats:
+        """Like `scores`, for a policy to which it matters who the users are."""
+        return self.scores(contexts)
+
+
+def scores_of(policy: Policy, users: Ints, contexts: Floats) -> Floats:
+    """Users x arms, from any policy. A user may be unknown."""
+    if isinstance(policy, BuiltInPolicy):
+        return policy.scores_for(users, contexts)
+    return np.asarray(method(policy, "scores")(contexts))
 
 
 def traits(policy: Policy) -> Traits:

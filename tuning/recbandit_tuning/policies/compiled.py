@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numba.typed import List
+from pydantic import Field
 
 from recbandit_envs.core.arrays import Array, Floats, Ints, Mask
 from recbandit_envs.core.compiled import inlined, kernel
@@ -34,6 +35,8 @@ class Algorithm(NamedTuple):
 
 class CompiledPolicy(BuiltInPolicy):
     algorithm: ClassVar[Algorithm]
+    is_bandit = True
+    warm_start: bool = Field(True, description="Learn from the history before the first step")
     _state: Any
 
     @abstractmethod
@@ -41,7 +44,7 @@ class CompiledPolicy(BuiltInPolicy):
         """A NamedTuple of arrays, constants and other such tuples."""
 
     def learnt_state(self) -> Any:
-        """The part of the state that learning changes. A snapshot holds its arrays."""
+        """The part of the state that learning changes, if any. A snapshot holds its arrays."""
         return self._state
 
     def start(self) -> None:
@@ -99,7 +102,7 @@ class CompiledPolicy(BuiltInPolicy):
 
 def _arrays(state: Any, prefix: str) -> Iterator[tuple[str, Array]]:
     """The arrays in nested NamedTuples, with dotted names."""
-    for name, value in state._asdict().items():
+    for name, value in state._asdict().items() if state else ():
         if isinstance(value, np.ndarray):
             yield f"{prefix}.{name}", value
         elif isinstance(value, tuple):

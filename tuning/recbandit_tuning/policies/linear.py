@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.arrays import Array, Floats
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.problem import Problem
 from recbandit_tuning.policies import linear_per_arm, linear_shared
@@ -12,13 +12,18 @@ from recbandit_tuning.policies.compiled import Algorithm, CompiledPolicy
 
 MODELS = {"per-arm": linear_per_arm, "shared": linear_shared}
 MAX_STATE_BYTES = 4 * 2**30
+RIDGE = 2.0
+LEARNT_RIDGE = 10.0
+"""Higher, since learnt contexts were fitted to the history, and so flatter it."""
 
 
 class LinearPolicy(CompiledPolicy):
     model: Literal["per-arm", "shared"] = Field(
         "per-arm", description="A model for each arm, or one shared through the arms' features"
     )
-    ridge: float = Field(2.0, gt=0, description="The prior's precision, in observations")
+    ridge: float | None = Field(
+        None, gt=0, description="The prior's precision, in rewards: 2, or 10 on learnt contexts"
+    )
     exploration: float
     _samples: bool
 
@@ -37,11 +42,18 @@ class LinearPolicy(CompiledPolicy):
             )
 
     def initial_state(self) -> Any:
-        settings = (self.ridge, self.exploration, self._samples)
+        history = self.problem.history if self.warm_start else None
+        ridge = self.ridge or (LEARNT_RIDGE if self.problem.learnt_contexts else RIDGE)
+        settings = (ridge, self.exploration, self._samples, history.arm_prior if history else None)
         return MODELS[self.model].initial_state(self.problem, *settings)
 
     def learnt_state(self) -> Any:
         return self._state.posterior
+
+    def restore(self, snapshot: dict[str, Array]) -> None:
+        super().restore(snapshot)
+        if self.model == "per-arm":
+            linear_per_arm.tighten_bounds(self._state)
 
     def scores(self, contexts: Floats) -> Floats:
         return MODELS[self.model].predict(self._state, self.problem, contexts)

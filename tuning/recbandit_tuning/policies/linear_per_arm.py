@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats
-from recbandit_envs.core.compiled import inlined
+from recbandit_envs.core.compiled import inlined, kernel
+from recbandit_envs.core.history import ArmPrior
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import Request
 from recbandit_envs.core.top import find_top, insert_top
@@ -55,10 +56,12 @@ class State(NamedTuple):
     """Whether to draw from the posterior, or to take its upper bound."""
 
 
-def initial_state(problem: Problem, ridge: float, exploration: float, sample: bool) -> State:
+def initial_state(
+    problem: Problem, ridge: float, exploration: float, sample: bool, arm_prior: ArmPrior | None
+) -> State:
     means, shocks, bounds, top = np.zeros((4, problem.arms))
     return State(
-        Posterior(*prior(problem, ridge, models=problem.arms), prior_noise(problem)),
+        Posterior(*prior(problem, ridge, problem.arms, arm_prior), prior_noise(problem)),
         np.full(problem.arms, INTERCEPT_RIDGE**-0.5 * MARGIN),
         Encoder.of(problem.by_direction, problem.centre, problem.spread),
         Scratch(means, shocks, bounds, top, gain=np.zeros(problem.features + 1)),
@@ -72,6 +75,19 @@ def predict(state: State, problem: Problem, contexts: Floats) -> Floats:
     """Contexts x arms: the posterior's mean rewards."""
     weights = state.posterior.weights
     return weights[0] + problem.standardise(contexts) @ weights[1:]
+
+
+@kernel
+def tighten_bounds(state: State) -> None:
+    """For a posterior that was put in place. The prior's bounds would rule out no arm."""
+    for arm in range(len(state.intercept_bounds)):
+        _bound_intercept(state, arm)
+
+
+@inlined
+def _bound_intercept(state: State, arm: int) -> None:
+    exact = intercept_deviation(state.posterior.roots, arm, len(state.encoder.x))
+    state.intercept_bounds[arm] = exact * MARGIN
 
 
 @inlined
@@ -122,7 +138,7 @@ def learn(state: State, user: int, context: Floats, arm: int, reward: float, rng
     encode(state.encoder, context)
     (weights, roots, noise), x = state.posterior, state.encoder.x
     add_error(noise, regress(weights, roots, arm, x, reward, 1.0, state.scratch.gain))
-    state.intercept_bounds[arm] = intercept_deviation(roots, arm, len(x)) * MARGIN
+    _bound_intercept(state, arm)
 
 
 ALGORITHM = Algorithm(score, learn)

@@ -1,7 +1,7 @@
 """The `shared` linear model: one regression on [1, unit context * unit arm] serves all arms.
 
-Each arm adds a term of its own. Those terms are integrated out exactly, by centring an arm's
-inputs and rewards on its own shrunken means.
+Learnt vectors keep their lengths. Each arm adds a term of its own. Those terms are integrated out
+exactly, by centring an arm's inputs and rewards on its own shrunken means.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 
 from recbandit_envs.core.arrays import Floats, unit
 from recbandit_envs.core.compiled import inlined
+from recbandit_envs.core.history import ArmPrior
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import Request
 from recbandit_tuning.policies.best_arms import Rng
@@ -19,7 +20,7 @@ from recbandit_tuning.policies.noise import Noise, add_error, noise_variance, pr
 from recbandit_tuning.policies.regression import prior, regress
 
 ARM_RIDGE = 30.0
-"""An arm's own term counts for half after so many pulls."""
+"""An arm's own term counts for half after so many pulls, unless a history says otherwise."""
 
 
 class Posterior(NamedTuple):
@@ -33,7 +34,7 @@ class Posterior(NamedTuple):
     mean_rewards: Floats
     """By arm, shrunken toward 0."""
     pulls: Floats
-    """By arm, counting ARM_RIDGE for the prior."""
+    """By arm, counting those that the prior is worth."""
 
 
 class Scratch(NamedTuple):
@@ -58,18 +59,23 @@ class State(NamedTuple):
     """Whether to draw from the posterior, or to take its upper bound."""
 
 
-def initial_state(problem: Problem, ridge: float, exploration: float, sample: bool) -> State:
+def initial_state(
+    problem: Problem, ridge: float, exploration: float, sample: bool, arm_prior: ArmPrior | None
+) -> State:
     features, inputs, arms = problem.features, problem.features + 1, problem.arms
     posterior = Posterior(
         *prior(problem, ridge, models=1),
         noise=prior_noise(problem),
         mean_inputs=np.zeros((inputs, arms)),
         mean_rewards=np.zeros(arms),
-        pulls=np.full(arms, ARM_RIDGE),
+        pulls=np.full(arms, arm_prior.pulls if arm_prior else ARM_RIDGE),
     )
-    # The factor gives the products of two unit vectors a length near 1.
-    directions = np.vstack([np.ones(arms), unit(problem.arm_features).T * np.sqrt(features)])
-    encoder = Encoder.of(True, np.zeros(features), np.ones(features))
+    if problem.learnt_contexts:
+        vectors, encoder = problem.arm_features, Encoder.of(False, problem.centre, problem.spread)
+    else:  # The factor gives the products of two unit vectors a length near 1.
+        vectors = unit(problem.arm_features) * np.sqrt(features)
+        encoder = Encoder.of(True, np.zeros(features), np.ones(features))
+    directions = np.vstack([np.ones(arms), vectors.T])
     scratch = Scratch._make(map(np.zeros, [(inputs, arms), arms, arms, inputs, inputs]))
     return State(posterior, np.ascontiguousarray(directions), encoder, scratch, exploration, sample)
 
@@ -79,7 +85,8 @@ def predict(state: State, problem: Problem, contexts: Floats) -> Floats:
     posterior = state.posterior
     weights = posterior.weights * state.directions
     own_terms = posterior.mean_rewards - posterior.weights[:, 0] @ posterior.mean_inputs
-    return weights[0] + unit(contexts) @ weights[1:] + own_terms
+    inputs = problem.standardise(contexts) if problem.learnt_contexts else unit(contexts)
+    return weights[0] + inputs @ weights[1:] + own_terms
 
 
 @inlined

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from pydantic import Field
 
 from recbandit_envs.core.arrays import Array, Floats, Ints, Mask
 from recbandit_envs.core.errors import InputError
@@ -33,6 +34,7 @@ class Policy(ABC):
     problem: Problem
     rng: np.random.Generator
     """The only source of randomness that repeats with the seed."""
+    warm_start: bool = Field(False, description="Learn from the history before the first step")
 
     def __init__(self, /, **parameters: Any) -> None:
         for general, simple in TWINS.items():

@@ -9,18 +9,21 @@ import numpy as np
 
 from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.compiled import inlined, vectorised
+from recbandit_envs.core.history import ArmPrior
 from recbandit_envs.core.problem import Problem
 
 INTERCEPT_RIDGE = 0.1
 """Nearly flat, so that it does not matter where on its scale the rewards lie."""
 
 
-def prior(problem: Problem, ridge: float, models: int) -> tuple[Floats, Floats]:
+def prior(
+    problem: Problem, ridge: float, models: int, intercept: ArmPrior | None = None
+) -> tuple[Floats, Floats]:
     """The weights, as inputs x models, and the roots. The first input is the intercept's."""
     size = problem.features + 1
     weights, roots = np.zeros((size, models)), np.zeros((models, size * (size + 1) // 2))
-    weights[0] = (problem.low + problem.high) / 2
-    precisions = np.array([INTERCEPT_RIDGE] + [ridge] * problem.features)
+    weights[0], pulls = intercept or ((problem.low + problem.high) / 2, INTERCEPT_RIDGE)
+    precisions = np.array([max(pulls, INTERCEPT_RIDGE)] + [ridge] * problem.features)
     roots[:, np.cumsum(np.arange(1, size + 1)) - 1] = precisions**-0.5
     return weights, roots
 

@@ -108,6 +108,7 @@ def execute(
         sweep_id=results.record.id,
         environments={name: ray.put(pickle.dumps(env)) for name, env in plan.environments.items()},
         code={entry.policy: entry.code for entry in plan.spec.entries if entry.code},
+        files={path: ray.put(file) for path, file in plan.files.items()},
         threads=cpus,
     )
     _check_storage(context)

@@ -1,24 +1,34 @@
 """What a sweep records of an environment, so that its report can be rebuilt without the data."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import cast
 
 from recbandit_envs.core.digests import digest
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.reference import best_slate_means, reference_levels
+from recbandit_tuning.conditions import Conditions
+from recbandit_tuning.evaluation.simulation import within_a_pass
 from recbandit_tuning.sweep.store import Overview
 
 
-def overview_of(environment: Environment, slates: Iterable[int]) -> Overview:
+def overview_of(environment: Environment, asked: Collection[Conditions]) -> Overview:
     names = {"arm_titles": environment.arm_titles, "period_names": environment.periods}
     catalogue = environment.catalogue and environment.catalogue.ids
     ids = (environment.user_ids, environment.arm_ids, environment.feature_names, catalogue)
     by_slate = {
         str(slate): {**reference_levels(environment, slate), **_by_period(environment, slate)}
-        for slate in slates
-        if slate > 1
+        for slate in sorted({each.slate for each in asked})
+        if slate > 1 and not environment.visits
     }
-    more = {"names_digest": digest(names, ids), "by_slate": by_slate}
+    by_pass = {
+        run.slug: {
+            **reference_levels(environment, run.slate, run.steps),
+            "is_cut": run not in asked,
+        }
+        for run in dict.fromkeys(within_a_pass(environment, each) for each in asked)
+        if environment.visits
+    }
+    more = {"names_digest": digest(names, ids), "by_slate": by_slate, "by_pass": by_pass}
     return cast(Overview, {**environment.describe(), **names, **more, **_by_period(environment, 1)})
 
 

@@ -1,18 +1,26 @@
-"""The order of the policies in one setting, on fresh seeds."""
+"""The order of the policies in one setting, on fresh seeds, and the verdict on its leader."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
+from recbandit_envs.core.arrays import Floats
 from recbandit_tuning.evaluation.measures import Measures, Objective
 from recbandit_tuning.evaluation.statistics import Estimate, contenders, estimate
+from recbandit_tuning.registry import NOT_LEARNING
 from recbandit_tuning.sweep.trial import Setting, Trial
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Finalist:
     """A policy's best configuration, measured on fresh seeds."""
 
     trial: Trial
     fresh: Measures
+    losses: Floats
+    """What it is ranked on: by seed in a simulation, and by group of users on real feedback."""
+    real: Floats | None
+    """Its reward a step on real feedback, by group of users, if it has run on any."""
 
 
 @dataclass(frozen=True)
@@ -26,22 +34,64 @@ class Ranking:
     """The labels of policies that failed, or have not yet run all their seeds."""
     absent_leader: Trial | None
     """The trial that led on the first seeds, if it is absent."""
+    has_real_feedback: bool
+    control: Finalist | None
+    """`random` on the real feedback, whether or not the spec lists it."""
+
+    @property
+    def leader(self) -> Finalist:
+        return self.finalists[0]
+
+    @cached_property
+    def tied(self) -> list[Finalist]:
+        """The leader, and those that cannot be told from it."""
+        if self.absent_leader:
+            return []
+        return [self.finalists[at] for at in contenders([f.losses for f in self.finalists])]
+
+    @cached_property
+    def incumbent(self) -> Finalist | None:
+        """Of the other policies that do not learn, the strongest on real feedback."""
+        rewards = {
+            finalist: finalist.real.mean()
+            for finalist in (*self.finalists, self.control)
+            if finalist and finalist.real is not None and finalist.trial.policy in NOT_LEARNING
+            if finalist.trial.key.removesuffix(Trial.REAL) != self.leader.trial.key
+        }
+        return max(rewards, key=rewards.__getitem__, default=None)
+
+    @cached_property
+    def real_gain(self) -> Estimate | None:
+        """The leader's reward a step less the incumbent's, on real feedback, over users."""
+        ours, theirs = self.leader.real, self.incumbent.real if self.incumbent else None
+        return None if ours is None or theirs is None else estimate(ours - theirs)
+
+    @property
+    def leads_by_default(self) -> bool:
+        """Whether what the team would do anyway leads only while a candidate lacks results."""
+        return bool(self.absent) and self.leader.trial.policy in NOT_LEARNING
+
+    @property
+    def verdict(self) -> Literal["best", "leads"] | None:
+        """None if there is no winner: for lack of results, or since real feedback is against it.
+
+        `best` must be clearly ahead of every rival, and of the incumbent on any real feedback.
+        """
+        if (
+            self.absent_leader
+            or self.leads_by_default
+            or (self.real_gain and self.real_gain.is_negative)
+        ):
+            return None
+        is_confirmed = bool(self.real_gain and self.real_gain.is_positive)
+        is_alone = len(self.tied) == 1 and (len(self.finalists) > 1 or is_confirmed)
+        return "best" if is_alone and (is_confirmed or not self.has_real_feedback) else "leads"
 
     @property
     def winner(self) -> Finalist | None:
-        return None if self.absent_leader else self.finalists[0]
+        return self.leader if self.verdict else None
 
-    @property
-    def tied(self) -> list[Finalist]:
-        """The winner, and those that cannot be told from it."""
-        if not self.winner:
-            return []
-        losses = [self.objective.losses(finalist.fresh) for finalist in self.finalists]
-        return [self.finalists[position] for position in contenders(losses)]
-
-    def against_baseline(self, finalist: Finalist) -> Estimate | None:
-        """Its loss less the baseline's, seed by seed. Below 0, it is the better."""
-        if self.baseline is None or finalist is self.baseline:
-            return None
-        losses = self.objective.losses
-        return estimate(losses(finalist.fresh) - losses(self.baseline.fresh))
+    def gain(self, finalist: Finalist, over: Finalist) -> Estimate:
+        """Its reward a step less the other's, in the evidence that they are ranked on."""
+        steps = 1 if self.objective.over_users else self.setting.conditions.steps
+        return estimate((over.losses - finalist.losses) / steps)

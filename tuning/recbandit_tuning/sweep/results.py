@@ -1,8 +1,11 @@
 """From a sweep's stored outcomes to each trial's measures, the finalists and their rankings."""
 
+from collections import Counter
 from functools import cached_property
 
+from recbandit_envs.core.arrays import Floats
 from recbandit_tuning.evaluation.measures import Measures, Objective
+from recbandit_tuning.evaluation.people import CHOOSING_HALF, EVERYONE, JUDGING_HALF
 from recbandit_tuning.sweep.ranking import Finalist, Ranking
 from recbandit_tuning.sweep.store import Overview, Record, Store
 from recbandit_tuning.sweep.trial import FIRST_FRESH_SEED, Setting, Trial
@@ -28,14 +31,47 @@ class Results:
         return self.record.objectives[setting.environment]
 
     def loss(self, trial: Trial) -> float | None:
-        """Its objective on the first seeds, with the sign that makes less better."""
-        measures = self.measures(trial)
+        """What a policy's configurations are chosen by, on the first seeds. Less is better.
+
+        Real feedback would flatter whatever it had chosen, so only half of the users choose.
+        """
+        if (measures := self.measures(trial)) and measures.by_group:
+            return -float(measures.by_group.samples(CHOOSING_HALF).mean())
         return self.objective(trial.setting).loss(measures) if measures else None
 
+    def error(self, trial: Trial) -> str | None:
+        """Why it failed, if it did, in the simulation or on real feedback."""
+        return self.record.errors.get(trial.key) or self.record.errors.get(
+            trial.on_real_feedback.key
+        )
+
+    def real_trial(self, trial: Trial) -> Trial | None:
+        """What runs it on real feedback, if its setting has any."""
+        if self.objective(trial.setting).over_users:
+            return trial
+        is_checked = any(control.setting == trial.setting for control in self.record.controls)
+        return trial.on_real_feedback if is_checked and trial.policy != "oracle" else None
+
+    def real_rewards(self, trial: Trial) -> Floats | None:
+        """Its reward a step on real feedback and fresh seeds, by group of the users who judge."""
+        real = trial if trial.is_real_check else self.real_trial(trial)
+        if not (real and (fresh := self.measures(real, self.fresh_seeds)) and fresh.by_group):
+            return None
+        has_chosen = self.objective(trial.setting).over_users and trial.setting in self._with_choice
+        return fresh.by_group.samples(JUDGING_HALF if has_chosen else EVERYONE)
+
+    @cached_property
+    def _with_choice(self) -> set[Setting]:
+        """The settings in which some policy has several configurations."""
+        counts = Counter((trial.setting, trial.label) for trial in self.record.trials)
+        return {setting for (setting, _), count in counts.items() if count > 1}
+
     def overview(self, setting: Setting) -> Overview:
-        """The setting's environment, with the reference levels of the setting's slate."""
+        """The setting's environment, with the reference levels of the setting's conditions."""
         overview = self.record.environments[setting.environment]
-        return overview | overview.get("by_slate", {}).get(str(setting.conditions.slate), {})
+        levels = overview.get("by_slate", {}).get(str(setting.conditions.slate))
+        levels = levels or overview.get("by_pass", {}).get(setting.conditions.slug)
+        return overview | levels if levels else overview
 
     def best_trials(self) -> list[Trial]:
         """Each policy's best configuration, in each setting."""
@@ -65,10 +101,10 @@ class Results:
     def _rank(self, best: list[Trial]) -> Ranking | None:
         setting = best[0].setting
         objective, labels = self.objective(setting), self.labels[setting]
-        found = [Finalist(t, m) for t in best if (m := self.measures(t, self.fresh_seeds))]
+        found = [finalist for trial in best if (finalist := self._finalist(trial))]
         # Two entries may arrive at one configuration, which cannot be separated from itself.
         distinct = {f.trial.key: f for f in reversed(found) if f.trial.policy != "oracle"}
-        if not (ranked := sorted(distinct.values(), key=lambda f: objective.loss(f.fresh))):
+        if not (ranked := sorted(distinct.values(), key=lambda f: f.losses.mean())):
             return None
         baseline = next((f for f in found if f.trial.label == labels[0]), None)
         present = {finalist.trial.label for finalist in found}
@@ -76,4 +112,13 @@ class Results:
         rivals = (trial for trial in best if trial.policy != "oracle")
         leader = min(rivals, key=lambda trial: (self.loss(trial), trial.label in absent))
         absent_leader = leader if leader.label in absent else None
-        return Ranking(setting, objective, ranked, baseline, absent, absent_leader)
+        control = next((t for t in self.record.controls if t.setting == setting), None)
+        real = (control is not None, self._finalist(control) if control else None)
+        return Ranking(setting, objective, ranked, baseline, absent, absent_leader, *real)
+
+    def _finalist(self, trial: Trial) -> Finalist | None:
+        if not (fresh := self.measures(trial, self.fresh_seeds)):
+            return None
+        objective, real = self.objective(trial.setting), self.real_rewards(trial)
+        losses = -real if objective.over_users and real is not None else objective.losses(fresh)
+        return Finalist(trial, fresh, losses, real)

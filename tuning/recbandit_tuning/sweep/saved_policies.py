@@ -5,7 +5,10 @@ import logging
 from recbandit_envs.core.digests import digest
 from recbandit_envs.core.location import Location
 from recbandit_envs.core.records import read_record
+from recbandit_envs.world.environment import Environment
 from recbandit_tuning.artifacts.policy_folder import POLICY_FOLDER, write_policy
+from recbandit_tuning.policies.policy import Policy
+from recbandit_tuning.policies.warm_start import learns_from_history
 from recbandit_tuning.registry import make_policy
 from recbandit_tuning.sweep.plan import Plan
 from recbandit_tuning.sweep.ranking import Ranking
@@ -15,9 +18,14 @@ from recbandit_tuning.sweep.trial import Trial, slug
 log = logging.getLogger("recbandit")
 
 
+def serving_environment(policy: Policy, environment: Environment) -> Environment:
+    """The one that a finalist is saved with. If that has all ratings, they are what it learnt."""
+    return environment.with_all_ratings if learns_from_history(policy) else environment
+
+
 def save_policies(results: Results, plan: Plan) -> None:
-    """Save each policy's best configuration, as its first fresh seed left it."""
-    code = {entry.policy: entry.code for entry in plan.spec.entries}
+    """Save each policy's best configuration, with the snapshot that a worker took of it."""
+    code = {entry.policy: entry.code for entry in plan.entries}
     for trial in (finalist.trial for ranking in results.rankings for finalist in ranking.finalists):
         folder = _policy_folder(results, trial)
         # A folder is written once, since its owner may have trained the policy further.
@@ -25,9 +33,10 @@ def save_policies(results: Results, plan: Plan) -> None:
             continue
         if (snapshot := results.store.snapshot(trial.key)) is not None:
             policy = make_policy(trial.policy, trial.parameters)
-            environment = plan.environments[trial.environment]
+            environment = serving_environment(policy, plan.environments[trial.environment])
             problem = plan.evaluators[trial.setting].problem
-            write_policy(folder, environment, policy, problem, snapshot, code[trial.policy])
+            carried = (code[trial.policy], plan.files_of(policy))
+            write_policy(folder, environment, policy, problem, snapshot, *carried)
         elif code[trial.policy]:
             log.warning("%s could not be saved; recbandit.check_policy says why", trial.label)
     winners: dict[str, str | None] = {str(trial.setting): None for trial in results.record.trials}

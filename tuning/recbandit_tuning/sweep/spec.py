@@ -15,10 +15,11 @@ from recbandit_envs.core.errors import InputError, naming, unknown
 from recbandit_envs.core.location import Location, Where
 from recbandit_envs.core.options import OneOrMany, Options
 from recbandit_envs.sources import EnvironmentSpec
+from recbandit_tuning.artifacts.parameter_files import located, path_parameters
 from recbandit_tuning.artifacts.user_code import UserCode
 from recbandit_tuning.conditions import CONDITIONS, DEFAULT_SEEDS, MAX_SEEDS, Condition, Conditions
 from recbandit_tuning.policies.parameters import parameters_of
-from recbandit_tuning.registry import make_policy
+from recbandit_tuning.registry import make_policy, policy_class
 
 MAX_TRIALS = 10_000
 MAX_RUNS = 10_000_000
@@ -79,6 +80,11 @@ class Entry:
     """For each point of the grid: 1, or the budget of a search over the ranges."""
     code: UserCode | None
 
+    @classmethod
+    def plain(cls, policy: str, environments: list[str]) -> Self:
+        """A built-in policy that a sweep adds by itself."""
+        return cls(policy, policy, environments, {}, {}, 1, None)
+
     @property
     def swept(self) -> list[str]:
         return [*(name for name, values in self.grid.items() if len(values) > 1), *self.ranges]
@@ -121,10 +127,10 @@ class Spec:
                 raise InputError(f"{place}: 'source' is missing")
             sources[name] = EnvironmentSpec.of(source, settings, place, base)
             resolved["environments"][name] = {"source": sources[name].source} | settings
-        folders = [Path(str(base)), Path.cwd()] if base.is_local else [Path.cwd()]
-        entries = _labelled(
-            [_entry(given, list(sources), folders, where) for given in top.policies]
-        )
+        entries = _labelled([_entry(given, list(sources), base, where) for given in top.policies])
+        for given, entry in zip(resolved["policies"], entries, strict=True):
+            for name in entry.grid.keys() & path_parameters(policy_class(entry.policy)):
+                given[name] = entry.grid[name] if len(entry.grid[name]) > 1 else entry.grid[name][0]
         spec = cls(
             name=top.name,
             environments=sources,
@@ -141,6 +147,12 @@ class Spec:
     @property
     def conditions(self) -> list[Conditions]:
         return [Conditions(*values) for values in product(*self.grid.values())]
+
+    def entries_with_popular(self, environments: list[str]) -> list[Entry]:
+        """The entries, and then `popular` on any of these environments that lacks it."""
+        listed = [e for e in self.entries if "popular" in (e.policy, e.label)]
+        lacking = [name for name in environments if not any(name in e.environments for e in listed)]
+        return [*self.entries, Entry.plain("popular", lacking)] if lacking else self.entries
 
     @property
     def trial_count(self) -> int:
@@ -162,15 +174,17 @@ class Spec:
                 for name, value in parameters_of(policies[0]).items():
                     if name in _Heading.model_fields:
                         raise InputError(f"{entry.policy}: a spec keeps '{name}' for its own use")
-                    if not isinstance(value, bool | int | float | str | None):
-                        raise InputError(f"{entry.policy}: {name} must be a number, text or flag")
+                    if not isinstance(value, bool | int | float | str | Path | None):
+                        raise InputError(
+                            f"{entry.policy}: {name} must be a number, text, flag or Path"
+                        )
 
 
 def _as_text(value: Any) -> str:
     return str(value) if isinstance(value, Where) else f"({type(value).__name__})"
 
 
-def _entry(given: Any, environments: list[str], folders: list[Path], where: object) -> Entry:
+def _entry(given: Any, environments: list[str], base: Location, where: object) -> Entry:
     settings = dict(given) if isinstance(given, Mapping) else {"name": given}
     own = {key: settings.pop(key) for key in _Heading.model_fields if key in settings}
     heading = _Heading.parse(own, f"{where}: policies")
@@ -178,19 +192,26 @@ def _entry(given: Any, environments: list[str], folders: list[Path], where: obje
     for name in heading.environments or ():
         if name not in environments:
             raise InputError(f"{place}: {unknown('environment', name, environments)}")
+    folders = [Path(str(base)), Path.cwd()] if base.is_local else [Path.cwd()]
+    code = UserCode.find(heading.name, folders) if ":" in heading.name else None
+    if code:
+        code.make_importable()
+    with naming(where):
+        paths = path_parameters(policy_class(heading.name))
     grid, ranges = {}, {}
     for name, value in settings.items():
+        if name in paths and not isinstance(value, list):
+            value = [value]
         if isinstance(value, Mapping):
             ranges[name] = Range.parse(value, f"{place}: {name}")
         elif value == []:
             raise InputError(f"{place}: {name} is an empty list")
         else:
             grid[name] = value if isinstance(value, list) else [value]
+    with naming(place):
+        grid |= {name: [located(each, base) for each in grid[name]] for name in grid.keys() & paths}
     if heading.trials and not ranges:
         raise InputError(f"{place}: trials is a search's budget, but no parameter has a range")
-    code = UserCode.find(heading.name, folders) if ":" in heading.name else None
-    if code:
-        code.make_importable()
     trials = (heading.trials or DEFAULT_SEARCH_TRIALS) if ranges else 1
     chosen = list(dict.fromkeys(heading.environments or environments))
     return Entry(heading.name, heading.label or "", chosen, grid, ranges, trials, code)

@@ -16,6 +16,7 @@ from recbandit_tuning.evaluation.outcomes import Outcomes
 from recbandit_tuning.sweep.trial import Trial
 
 SWEEP_FOLDER = FolderFormat("sweep.json", "a sweep's folder")
+_TRIAL_LISTS = ("trials", "controls")
 
 
 class Overview(Description, total=False):
@@ -31,6 +32,10 @@ class Overview(Description, total=False):
     """The rewards of the oracle and of random choices, where there are no users."""
     by_slate: dict[str, "Overview"]
     """For each slate of several arms, the levels that differ from those of a single arm."""
+    by_pass: dict[str, "Overview"]
+    """Instead, without repeats, the levels under each of the conditions, by their slug."""
+    is_cut: bool
+    """Among those: whether the steps that were asked for have been cut to one pass."""
 
 
 @dataclass
@@ -47,6 +52,8 @@ class Record:
     objectives: dict[str, Objective] = field(default_factory=dict)
     """By environment."""
     trials: list[Trial] = field(default_factory=list)
+    controls: list[Trial] = field(default_factory=list)
+    """For each setting that has real feedback, `random` on it."""
     errors: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     winners: dict[str, str | None] = field(default_factory=dict)
@@ -69,15 +76,15 @@ class Store:
     def read_record(self) -> Record:
         SWEEP_FOLDER.require(self.folder)
         stored = records.read_record(self.folder / SWEEP_FOLDER.manifest)
-        trials = list(map(Trial.from_record, stored.pop("trials")))
+        stored |= {k: list(map(Trial.from_record, stored.get(k, ()))) for k in _TRIAL_LISTS}
         # Format 1 ranked every environment on regret.
         given = dict.fromkeys(stored.get("environments", ()), REGRET) | stored.pop("objectives", {})
         objectives = {name: Objective(*objective) for name, objective in given.items()}
-        return Record(**stored, trials=trials, objectives=objectives)
+        return Record(**stored, objectives=objectives)
 
     def write_record(self, record: Record) -> None:
-        stored = vars(record) | {"trials": [trial.to_record() for trial in record.trials]}
-        records.write_record(self.folder / SWEEP_FOLDER.manifest, stored)
+        trials = {k: [trial.to_record() for trial in getattr(record, k)] for k in _TRIAL_LISTS}
+        records.write_record(self.folder / SWEEP_FOLDER.manifest, vars(record) | trials)
 
     def missing(self, key: str, seeds: range) -> list[range]:
         """The runs of consecutive `seeds` that have no results yet."""

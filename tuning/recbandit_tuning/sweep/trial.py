@@ -1,8 +1,8 @@
 """A trial is one configuration of a policy, in one setting."""
 
 import re
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 from recbandit_envs.core.digests import digest
 from recbandit_tuning.conditions import Conditions
@@ -35,6 +35,17 @@ class Trial:
     parameters: dict[str, Any]
     swept: list[str]
     """The parameters that take more than one value in its entry of the spec."""
+
+    REAL: ClassVar[str] = "-real"
+
+    @property
+    def on_real_feedback(self) -> Self:
+        """The same configuration, on the held-out ratings of its simulated environment."""
+        return replace(self, key=self.key + self.REAL)
+
+    @property
+    def is_real_check(self) -> bool:
+        return self.key.endswith(self.REAL)
 
     @property
     def environment(self) -> str:

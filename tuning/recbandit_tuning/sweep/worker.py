@@ -5,7 +5,8 @@ import sys
 import time
 import traceback
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,20 @@ from ray import tune
 
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.log import Log
+from recbandit_envs.core.problem import Problem
 from recbandit_envs.world.environment import Environment
+from recbandit_tuning.artifacts.parameter_files import paths_of
 from recbandit_tuning.artifacts.snapshots import Snapshot, take_snapshot
 from recbandit_tuning.artifacts.user_code import UserCode
 from recbandit_tuning.evaluation.evaluator import each_seed
 from recbandit_tuning.evaluation.outcomes import Outcomes, Totals
-from recbandit_tuning.evaluation.simulation import evaluator_for
+from recbandit_tuning.evaluation.simulation import evaluator_for, real_evaluator_for
 from recbandit_tuning.policies.policy import Policy
+from recbandit_tuning.policies.warm_start import trained_on_history
 from recbandit_tuning.registry import make_policy
 from recbandit_tuning.sweep.events import Event
 from recbandit_tuning.sweep.plan import Bundle, Chunk
+from recbandit_tuning.sweep.saved_policies import serving_environment
 from recbandit_tuning.sweep.store import Store
 from recbandit_tuning.sweep.trial import FIRST_FRESH_SEED
 
@@ -50,6 +55,8 @@ class WorkerContext:
     environments: dict[str, Any]
     """References to pickled environments, so that Ray sends each to a node once."""
     code: dict[str, UserCode]
+    files: dict[str, Any]
+    """References to what Path parameters name, by the driver's path."""
     threads: int
 
     def problem_with_storage(self) -> str | None:
@@ -131,20 +138,24 @@ def _run_chunk(chunk: Chunk, context: WorkerContext, events: _EventBuffer) -> Ev
     try:
         if code := context.code.get(trial.policy):
             code.make_importable()
-        policy = make_policy(trial.policy, trial.parameters)
-        evaluator = evaluator_for(environment, trial.setting.conditions)
-        watches = {0: show_progress, FIRST_FRESH_SEED: count_pulls}
+        paths = paths_of(make_policy(trial.policy, trial.parameters))
+        copies = {name: _local_copy(context.files[path]) for name, path in paths.items()}
+        policy = make_policy(trial.policy, trial.parameters | copies)
+        find_evaluator = real_evaluator_for if trial.is_real_check else evaluator_for
+        evaluator = find_evaluator(environment, trial.setting.conditions)
+        assert evaluator
+        watches = {} if trial.is_real_check else {0: show_progress, FIRST_FRESH_SEED: count_pulls}
         outcomes, snapshot = [], None
         for outcome in each_seed(evaluator, policy, chunk.seeds, watches, context.threads):
             outcomes.append(outcome)
-            if outcome.seeds[0] == FIRST_FRESH_SEED:
+            if outcome.seeds[0] == FIRST_FRESH_SEED and not trial.is_real_check:
                 snapshot = _snapshot(policy, environment)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         cause = f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
         return Event("failed", chunk, cause)
     try:
-        if FIRST_FRESH_SEED in chunk.seeds:
+        if FIRST_FRESH_SEED in chunk.seeds and not trial.is_real_check:
             store.write_finalist(trial.key, pulls, snapshot)
         store.write(trial.key, chunk.seeds, Outcomes.join(outcomes, chunk.seeds))
     except OSError as error:
@@ -154,10 +165,20 @@ def _run_chunk(chunk: Chunk, context: WorkerContext, events: _EventBuffer) -> Ev
 
 
 def _snapshot(policy: Policy, environment: Environment) -> Snapshot | None:
+    """What a finalist is saved with: all of the real ratings if it can be, and else its run."""
+    serving = serving_environment(policy, environment)
+    if serving is not environment:
+        problem = Problem.of(serving, policy.problem.steps, policy.problem.slate)
+        policy = trained_on_history(policy, problem)
     try:
-        return take_snapshot(policy, environment)
+        return take_snapshot(policy, serving)
     except InputError:  # Its results count all the same. The driver says that it was not saved.
         return None
+
+
+@cache
+def _local_copy(reference: Any) -> Path:
+    return ray.get(reference).local_copy()
 
 
 @lru_cache(maxsize=2)

@@ -1,0 +1,38 @@
+"""From ratings to a context, for an environment's own users and for new ones alike."""
+
+import numpy as np
+
+from recbandit_envs.building.factors import embed
+from recbandit_envs.building.tally import tag_contexts
+from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.catalogue import Catalogue, Feedback
+from recbandit_envs.core.embedding import Embedding
+from recbandit_envs.core.history import Interactions
+
+
+def as_rewards(ratings: Floats, liked: float | None) -> Floats:
+    return ratings if liked is None else (ratings >= liked).astype(np.float64)
+
+
+def contexts_of(
+    ratings: Interactions,
+    users: int,
+    catalogue: Catalogue,
+    feedback: Feedback,
+    embedding: Embedding | None,
+    liked: float | None,
+    implicit: bool,
+) -> Floats:
+    """Users x features, from ratings of the catalogue's items."""
+    if embedding is None:
+        return tag_contexts(catalogue, feedback, ratings, users)
+    rewards = ratings._replace(values=as_rewards(ratings.values, liked))
+    return rounded(embed(embedding, rewards, users, implicit))
+
+
+def rounded(array: Floats) -> Floats:
+    """The last bits vary with the BLAS library, and would change the environment's digest.
+
+    Adding 0.0 turns -0.0 into 0.0, for the same reason.
+    """
+    return array.astype(np.float32).astype(np.float64) + 0.0

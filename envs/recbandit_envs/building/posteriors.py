@@ -1,0 +1,164 @@
+"""Half a sweep of a factor model's fit: a Bayesian regression for every user, or for every item.
+
+A rating is predicted as b_u + b_i + p_u . q_i. With the items held fixed, user u's ratings less the
+items' biases are regressed on (q_i, 1), which gives (p_u, b_u). The items' own uncertainty is added
+to the diagonal of the normal equations, and that is what makes the fit variational.
+"""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.core.compiled import kernel, vectorised
+
+TASK_RATINGS = 2**15
+UNCERTAINTY_SHARE = 2 / 3
+"""How much of the fixed side's variance counts. With all of it, sparse data loses real tastes."""
+
+
+class Gaussians(NamedTuple):
+    """Independent beliefs about factors and then a bias, which is the last column."""
+
+    means: Floats
+    variances: Floats
+
+
+def regress(
+    ratings: Any,
+    implicit: bool,
+    fixed: Gaussians,
+    prior: Gaussians,
+    fixed_weights: Floats,
+    row_weights: Floats,
+) -> tuple[Gaussians, Floats]:
+    """Each row's posterior, and the sum of its expected squared errors, by `fixed_weights`.
+
+    `ratings` is sparse, and compressed along the side to solve. If `implicit`, every pair that it
+    does not list is a rating of 0. A rating's precision is the product of its two weights.
+    """
+    roots = np.sqrt(fixed_weights)[:, None]
+    factors, biases = fixed.means[:, :-1], fixed.means[:, -1:]
+    # Each row is (the regression's inputs, its target if the rating were 0, their variances).
+    inputs = roots * np.hstack([factors, np.ones_like(biases), -biases])
+    variances = UNCERTAINTY_SHARE * roots**2 * np.insert(fixed.variances, -1, 0.0, axis=1)
+    columns, unlisted = np.hstack([inputs, variances]), np.zeros((0, 0))
+    if implicit:
+        unlisted = inputs.T @ inputs + np.diag(variances.sum(axis=0))
+
+    offsets, rows = ratings.indptr, len(ratings.indptr) - 1
+    solved, errors = Gaussians(*np.empty((2, rows, fixed.means.shape[1]))), np.empty(rows)
+
+    def solve(first: int, stop: int) -> None:
+        data = (offsets[first : stop + 1], ratings.indices, ratings.data, columns, unlisted)
+        part = Gaussians(solved.means[first:stop], solved.variances[first:stop])
+        _regress_rows(*data, prior, row_weights[first:stop], part, errors[first:stop])
+
+    work = offsets + 16 * np.arange(rows + 1)  # A row costs about as much as 16 ratings do.
+    cuts = np.unique([*work.searchsorted(range(0, work[-1], TASK_RATINGS)), rows])
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(solve, cuts[:-1], cuts[1:]))
+    return solved, errors
+
+
+@kernel
+def _regress_rows(
+    offsets: Ints,
+    others: Ints,
+    values: Floats,
+    columns: Floats,
+    unlisted: Floats,
+    prior: Gaussians,
+    weights: Floats,
+    solved: Gaussians,
+    errors: Floats,
+) -> None:
+    """The target is the last input, so that one matrix product gives X'X, X'y and y'y."""
+    size = solved.means.shape[1]
+    design, spreads = np.empty((512, size + 1)), np.empty(size + 1)
+    moments, system = np.empty((size + 1, size + 1)), np.empty((size + 1, size + 1))
+    for row in range(len(errors)):
+        if len(unlisted):
+            moments[:] = unlisted
+            for entry in range(offsets[row], offsets[row + 1]):
+                inputs = columns[others[entry]]
+                value = values[entry] * inputs[size - 1]
+                for k in range(size):
+                    moments[size, k] += value * inputs[k]
+                moments[size, size] += value * (value + 2 * inputs[size])
+        else:
+            moments[:], spreads[:] = 0.0, 0.0
+            # Ratings are taken in blocks that fit in the CPU's cache, however many a row has.
+            for start in range(offsets[row], offsets[row + 1], len(design)):
+                count = min(len(design), offsets[row + 1] - start)
+                for entry in range(count):
+                    _gather(columns[others[start + entry]], design[entry], spreads)
+                    design[entry, size] += values[start + entry] * design[entry, size - 1]
+                np.dot(design[:count].T, design[:count], system)
+                moments += system
+            for k in range(size + 1):
+                moments[k, k] += spreads[k]
+        means, variances = solved.means[row], solved.variances[row]
+        errors[row] = _posterior(moments, weights[row], prior, system, means, variances)
+
+
+@vectorised
+def _gather(column: Floats, inputs: Floats, spreads: Floats) -> None:
+    variances = column[len(inputs) :]
+    for k in range(len(inputs)):
+        inputs[k] = column[k]
+    for k in range(len(inputs)):
+        spreads[k] += variances[k]
+
+
+@vectorised
+def _posterior(
+    moments: Floats,
+    weight: float,
+    prior: Gaussians,
+    system: Floats,
+    means: Floats,
+    variances: Floats,
+) -> float:
+    """Fill in one row's means and variances, and return its expected squared error.
+
+    Only the lower triangle of `moments` is read. `system` is scratch space.
+    """
+    size = len(means)
+    for i in range(size + 1):
+        for j in range(i + 1):
+            system[i, j] = weight * moments[i, j]
+    for k in range(size):
+        system[k, k] += 1 / prior.variances[k]
+        system[size, k] += prior.means[k] / prior.variances[k]
+        variances[k] = 1 / system[k, k]
+    _solve(system, means)
+    error = moments[size, size]
+    for i in range(size):
+        error += (means[i] ** 2 + variances[i]) * moments[i, i] - 2 * means[i] * moments[size, i]
+        for j in range(i):
+            error += 2 * means[i] * means[j] * moments[i, j]
+    return error
+
+
+@vectorised
+def _solve(system: Floats, solution: Floats) -> None:
+    """Solve the normal equations by Cholesky factorisation. At this size, LAPACK is slower.
+
+    `system` holds X'X plus the prior, with X'y as an extra last row, and is overwritten. Factoring
+    that row with the others does the forward substitution, so only the back substitution remains.
+    """
+    size = len(solution)
+    for j in range(size):
+        for i in range(j, size + 1):
+            remainder = system[i, j]
+            for k in range(j):
+                remainder -= system[i, k] * system[j, k]
+            system[i, j] = np.sqrt(remainder) if i == j else remainder / system[j, j]
+    for j in range(size - 1, -1, -1):
+        remainder = system[size, j]
+        for k in range(j + 1, size):
+            remainder -= system[k, j] * solution[k]
+        solution[j] = remainder / system[j, j]

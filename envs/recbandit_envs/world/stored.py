@@ -1,0 +1,58 @@
+"""An environment's fields as a JSON record and named arrays, and back."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+from recbandit_envs.core.arrays import Array
+from recbandit_envs.core.catalogue import Catalogue, Feedback
+from recbandit_envs.core.embedding import Embedding
+from recbandit_envs.core.history import Interactions
+from recbandit_envs.world.rewards import KINDS
+
+NAMES = ("name", "feature_names", "user_ids", "arm_ids", "arm_titles", "periods")
+RULES = ("visits", "implicit", "liked")
+RECORDED = (*NAMES, "simulated_ratings", "facts", *RULES)
+ARRAYS = ("contexts", "arm_features", "open_arms", "visitors", "latest_contexts")
+TUPLES: dict[str, Any] = {"history": Interactions, "held_out": Interactions, "embedding": Embedding}
+
+
+def to_record(environment: Any) -> dict[str, Any]:
+    record = {name: getattr(environment, name) for name in RECORDED}
+    record["reward"] = environment.reward.kind
+    record["feedback"] = environment.feedback and asdict(environment.feedback)
+    if environment.catalogue:
+        listed = ("ids", "titles", "feature_names")
+        record["catalogue"] = {name: getattr(environment.catalogue, name) for name in listed}
+    return record
+
+
+def to_arrays(environment: Any) -> dict[str, Array]:
+    arrays = {name: getattr(environment, name) for name in ARRAYS}
+    for part in fields(environment.reward):
+        arrays[f"reward_{part.name}"] = getattr(environment.reward, part.name)
+    if environment.catalogue:
+        arrays["catalogue_offsets"] = environment.catalogue.offsets
+        arrays["catalogue_features"] = environment.catalogue.features
+    for name in TUPLES:
+        if group := getattr(environment, name):
+            arrays |= {f"{name}_{part}": array for part, array in group._asdict().items()}
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
+def from_stored(record: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
+    """The arguments of Environment. What an earlier release did not store takes its default."""
+    found = {name: record[name] for name in RECORDED if name in record}
+    found |= {name: arrays[name] for name in ARRAYS if name in arrays}
+    reward = KINDS[record["reward"]]
+    found["reward"] = reward(*(arrays[f"reward_{part.name}"] for part in fields(reward)))
+    found["feedback"] = record["feedback"] and Feedback(**record["feedback"])
+    if "catalogue" in record:
+        found["catalogue"] = Catalogue(
+            **{"feature_names": record["feature_names"]} | record["catalogue"],
+            offsets=arrays["catalogue_offsets"],
+            features=arrays["catalogue_features"],
+        )
+    for name, kind in TUPLES.items():
+        if f"{name}_items" in arrays:
+            found[name] = kind._make(arrays[f"{name}_{part}"] for part in kind._fields)
+    return found
