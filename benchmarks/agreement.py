@@ -78,13 +78,16 @@ def summary(results):
     cells = []
     for simulator in (0, 1):
         taus, losses = np.array([agreement(found[simulator], found[2]) for found in results]).T
-        cells += [f"{taus.mean():.2f} ({taus.min():.2f})", f"{losses.max():.1%}"]
+        cells += [
+            f"{taus.mean():.2f} ({taus.min():.2f})",
+            f"{losses.mean():.1%} ({losses.max():.1%})",
+        ]
     return cells
 
 
 def main():
     names = [
-        f"{r}: {what}" for r in ("fitted", "observed") for what in ("tau (least)", "worst loss")
+        f"{r}: {what}" for r in ("fitted", "observed") for what in ("tau (least)", "loss (most)")
     ]
     heading("Data", "Revealed", *names, "Random: fitted, real")
     everything = []

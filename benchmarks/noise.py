@@ -78,6 +78,7 @@ def verdicts():
                 for seed in range(SWEPT_SHUFFLES)
             }
             spec = {"name": "noise", "environments": sources, "policies": POLICIES}
+            spec |= {"steps": 5000, "seeds": 5}
             shutil.rmtree(WORK / "noise", ignore_errors=True)
             rankings = recbandit.sweep(spec, WORK / "noise").results.rankings
             counts = Counter(ranking.verdict for ranking in rankings)

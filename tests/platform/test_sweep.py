@@ -162,7 +162,8 @@ def test_new_names_reach_the_winner_and_mlflow_without_a_new_trial(ray_cluster, 
     policy["label"] = "relabelled"
     recbandit.sweep(spec, "out")
     assert chunks("out") == before
-    assert [run.data.params["label"] for run in tracked("renamed")[2]] == ["relabelled"] * 2
+    labels = sorted(run.data.params["label"] for run in tracked("renamed")[2])
+    assert labels == ["popular", "relabelled", "relabelled"]
     assert recbandit.load_policy("out").recommend(1).title.str.startswith("Renamed").all()
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import bdtrc
@@ -11,7 +12,7 @@ from recbandit_envs.core.arrays import Floats, Ints, Mask
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.facts import Histogram, ReferenceLevels, histogram_of
 from recbandit_envs.world.passes import pass_length, visit_counts
-from recbandit_envs.world.rewards import Grades
+from recbandit_envs.world.rewards import Grades, Reward
 from recbandit_envs.world.traffic import Traffic
 
 INVENTED_USERS = 200_000
@@ -20,85 +21,69 @@ SAMPLE_CELLS = 10**8
 """The most (user, arm) pairs that are looked at, where the users are a sample."""
 
 
-def reference_levels(environment: Environment, slate: int = 1, steps: int = 1) -> ReferenceLevels:
-    """The levels over all periods. Without repeats they fall as a pass goes on, so they are those
-    of its first `steps`: by default, of a user's first visit.
+class _Block(NamedTuple):
+    """A few users in one period. Each array has a row for each, or `masks` one for all."""
 
-    With repeats, a closed arm that is shown all the same pays the least. A build finds those levels
-    for single arms, from every user. A run has to wait for any others, so a very large
-    environment's come from a sample of its users.
+    visits: Ints
+    grades: Grades
+    expected: Floats
+    """A closed arm has the lowest level."""
+    masks: Mask
+
+
+def reference_levels(environment: Environment, slate: int = 1, steps: int = 1) -> ReferenceLevels:
+    """The levels over all periods. Without repeats, they are those of a pass's first `steps`.
+
+    A build finds the levels of single arms with repeats from every user. A very large environment's
+    other levels come from a sample of its users, since a run has to wait for them.
     """
     env = _with_invented_users(environment) if environment.simulated_ratings else environment
-    reward, arms, (low, _) = env.reward, len(env.arm_ids), env.scale
-    counts = visit_counts(env, slate) if env.is_contextual else np.ones(1, np.int64)
-    share = steps / pass_length(env, slate) if env.visits else 1.0
-    visitors = np.flatnonzero(counts)
-    if slate > 1 or env.visits:
-        visitors = visitors[:: math.ceil(len(visitors) * arms / SAMPLE_CELLS)]
-
-    def blocks() -> Iterator[tuple[Ints, Grades, Floats, Mask]]:
-        """A few users at a time: their visits, grades, expected rewards and open arms."""
-        for period in range(len(env.periods)):
-            for users, grades in env.grade_blocks(period, visitors):
-                masks, expected = env.open_to(users, period), reward.means[grades]
-                np.copyto(expected, low, where=~masks)
-                yield counts[users], grades, expected, masks
-
-    by_arm, open_to, by_grade = np.zeros(arms), np.zeros(arms), np.zeros(len(reward.means))
-    oracle = 0.0
-    for visits, grades, expected, masks in blocks():
-        by_grade += _random_choices(grades, masks, visits, len(by_grade))
-        by_arm += expected.sum(axis=0)
-        if env.visits:
-            open_to += masks.sum(axis=0)
-            oracle += _pass_total(np.sort(expected, axis=1)[:, ::-1], visits, slate, share)
-        else:
-            oracle += best_slate_means(expected, masks, slate).sum()
-
-    total = counts[visitors].sum() * len(env.periods)
-    best_arm: float
-    if env.visits:
-        # An arm is judged on the users to whom it is open. The others added the lowest level.
-        above_low = by_arm - low * len(visitors) * len(env.periods)
-        order = np.argsort(-above_low / np.maximum(open_to, 1), kind="stable")
-        title = "the best arms left"
-        best_arm = sum(
-            _pass_total(_open_first(expected, masks, order), visits, slate, share)
-            for visits, _, expected, masks in blocks()
-        )
-    else:
-        title = env.arm_titles[by_arm.argmax()] if slate == 1 else f"the {slate} best"
-        best_arm = np.sort(by_arm)[-slate:].mean()
-    if reward.chances.size:
-        shares = by_grade @ reward.chances / total
-        paid: Histogram = {"levels": reward.levels.tolist(), "shares": shares.tolist()}
-    else:
-        paid = histogram_of(dict(zip(reward.levels, shares := by_grade / total, strict=True)))
-    return {
-        "random": float(shares @ reward.levels),
-        "best_arm": float(best_arm / total),
-        "best_arm_title": title,
-        "oracle": float(oracle / total),
+    by_arm, by_grade = np.zeros(len(env.arm_ids)), np.zeros(len(env.reward.means))
+    oracle, visits = 0.0, 0
+    for block in _blocks(env, slate):
+        by_grade += _random_choices(block, len(by_grade))
+        visits += int(block.visits.sum())
+        if not env.visits:
+            by_arm += block.expected.sum(axis=0)
+            oracle += best_slate_means(block.expected, block.masks, slate).sum()
+    random, paid = _paid(env.reward, by_grade / visits)
+    levels: ReferenceLevels = {
+        "random": random,
+        "best_arm": float(np.sort(by_arm)[-slate:].mean() / visits),
+        "best_arm_title": env.arm_titles[by_arm.argmax()] if slate == 1 else f"the {slate} best",
+        "oracle": float(oracle / visits),
         "simulated_ratings": paid,
     }
+    if env.visits:
+        (levels["oracle"],), (levels["best_arm"],) = pass_levels(env, slate, [steps])
+        levels["best_arm_title"] = "the best arms left"
+    return levels
 
 
-def _open_first(expected: Floats, masks: Mask, order: Ints) -> Floats:
-    """Each row's expected rewards with the arms in `order`, and its closed arms moved last."""
-    places = np.argsort(~masks[:, order], axis=1, kind="stable")
-    return np.take_along_axis(expected, order[places], axis=1)
+def pass_levels(env: Environment, slate: int, ends: list[int]) -> list[list[float]]:
+    """The oracle's reward a step, and that of the best order for everyone, as a pass goes on.
 
-
-def _pass_total(ranked: Floats, visits: Ints, slate: int, share: float) -> float:
-    """The reward of a pass in which each user is shown their row of `ranked`, from the left.
-
-    A run that is a `share` of a pass is less likely to reach a user's later visits. Its total is
-    scaled up to a whole pass.
+    Each has a level for the steps up to each of `ends`, from the one before. They fall, since
+    users have had the best arms already.
     """
-    by_visit = ranked[:, : visits.max() * slate].reshape(len(visits), -1, slate).mean(axis=2)
-    earlier, share = np.arange(visits.max()), min(share, 1.0)
-    reached = bdtrc(earlier, np.maximum(visits[:, None], earlier), share)
-    return float(np.sum(by_visit * reached)) / share
+    gains, users = np.zeros((2, len(env.arm_ids)))
+    for _, _, expected, masks in _blocks(env, slate):
+        gains += (expected - env.scale[0]).sum(axis=0)
+        users += masks.sum(axis=0)
+    order = np.argsort(-gains / np.maximum(users, 1), kind="stable")
+
+    shares = np.array(ends)[:, None, None] / pass_length(env, slate)
+    totals, visits = np.zeros((2, len(ends))), 0
+    for counts, _, expected, masks in _blocks(env, slate):
+        open_first = order[np.argsort(~masks[:, order], axis=1, kind="stable")]
+        ranked = np.stack([-np.sort(-expected), np.take_along_axis(expected, open_first, axis=1)])
+        earlier, (distinct, which) = np.arange(counts.max()), np.unique(counts, return_inverse=True)
+        by_visit = ranked[..., : len(earlier) * slate].reshape(2, len(counts), -1, slate).mean(-1)
+        # Ends x users x visits: the chance that a user has come that often by then.
+        reached = bdtrc(earlier, np.maximum(distinct[:, None], earlier), shares)[:, which]
+        totals += np.einsum("luv,euv->le", by_visit, reached)
+        visits += int(counts.sum())
+    return (np.diff(totals, prepend=0) / np.diff(visits * shares.ravel(), prepend=0)).tolist()
 
 
 def best_slate_means(expected: Floats, masks: Mask, slate: int) -> Floats:
@@ -109,15 +94,37 @@ def best_slate_means(expected: Floats, masks: Mask, slate: int) -> Floats:
     return best.mean(axis=1, where=np.isfinite(best))
 
 
-def _random_choices(grades: Grades, masks: Mask, visits: Ints, grade_count: int) -> Floats:
+def _blocks(env: Environment, slate: int) -> Iterator[_Block]:
+    counts = visit_counts(env, slate) if env.is_contextual else np.ones(1, np.int64)
+    visitors = np.flatnonzero(counts)
+    if slate > 1 or env.visits:
+        visitors = visitors[:: math.ceil(len(visitors) * len(env.arm_ids) / SAMPLE_CELLS)]
+    for period in range(len(env.periods)):
+        for users, grades in env.grade_blocks(period, visitors):
+            masks, expected = env.open_to(users, period), env.reward.means[grades]
+            np.copyto(expected, env.scale[0], where=~masks)
+            yield _Block(counts[users], grades, expected, masks)
+
+
+def _random_choices(block: _Block, grade_count: int) -> Floats:
     """How often each grade is expected, if each visit is shown one open arm at random."""
+    visits, grades, _, masks = block
     if len(masks) == 1:
         is_open = masks[0]
         open_grades = grades if is_open.all() else grades[:, is_open]
-        counts = np.bincount(open_grades.ravel(), minlength=grade_count)
-        return counts * visits[0] / is_open.sum()
+        return np.bincount(open_grades.ravel(), minlength=grade_count) * visits[0] / is_open.sum()
     chances = masks * (visits / masks.sum(axis=1))[:, None]
     return np.bincount(grades.ravel(), chances.ravel(), grade_count).astype(np.float64)
+
+
+def _paid(reward: Reward, grade_shares: Floats) -> tuple[float, Histogram]:
+    """The mean and the spread of the rewards, given how often each grade comes up."""
+    if not reward.chances.size:
+        shares = dict(zip(reward.levels, grade_shares, strict=True))
+        return float(grade_shares @ reward.levels), histogram_of(shares)
+    by_level = grade_shares @ reward.chances
+    spread: Histogram = {"levels": reward.levels.tolist(), "shares": by_level.tolist()}
+    return float(by_level @ reward.levels), spread
 
 
 def _with_invented_users(environment: Environment) -> Environment:

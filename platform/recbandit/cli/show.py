@@ -101,15 +101,18 @@ def run(result: "RunResult") -> None:
     facts: ReferenceLevels = environment.facts
     if conditions.slate > 1 or environment.visits:
         facts = reference_levels(environment, conditions.slate, conditions.steps)
-    best = "best arm" if conditions.slate == 1 else "best slate"
+    best = (
+        "best order" if environment.visits else "best slate" if conditions.slate > 1 else "best arm"
+    )
     levels = {"random": facts["random"], best: facts["best_arm"], "oracle": facts["oracle"]}
+    listed = ", ".join(f"{name} {words.reward(level)}" for name, level in levels.items())
+    reward = words.reward_interval(result.mean_reward, result.reward_high)
     say(
         f"{about['policy']} on {about['environment']}, {conditions}, "
         f"{about['seeds']:,} seeds ({result.seconds:.2f} s)",
         f"regret        {words.interval(result.regret, result.regret_high)}",
-        f"mean reward   {words.reward_interval(result.mean_reward, result.reward_high)}",
-        f"final reward  {words.reward(result.final_reward)}   "
-        f"({', '.join(f'{name} {words.reward(level)}' for name, level in levels.items())})",
+        f"mean reward   {reward}   ({listed})",
+        f"final reward  {words.reward(result.final_reward)}",
     )
     if "steps_asked" in about:
         say(f"The {about['steps_asked']:,} steps were cut to one pass over the users.")

@@ -5,10 +5,14 @@ from typing import cast
 
 from recbandit_envs.core.digests import digest
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.reference import best_slate_means, reference_levels
+from recbandit_envs.world.reference import best_slate_means, pass_levels, reference_levels
+from recbandit_envs.world.traffic import period_starts
 from recbandit_tuning.conditions import Conditions
 from recbandit_tuning.evaluation.simulation import within_a_pass
 from recbandit_tuning.sweep.store import Overview
+
+STRETCHES = 25
+"""The levels of a pass are given for so many equal stretches of it."""
 
 
 def overview_of(environment: Environment, asked: Collection[Conditions]) -> Overview:
@@ -20,16 +24,18 @@ def overview_of(environment: Environment, asked: Collection[Conditions]) -> Over
         for slate in sorted({each.slate for each in asked})
         if slate > 1 and not environment.visits
     }
-    by_pass = {
-        run.slug: {
-            **reference_levels(environment, run.slate, run.steps),
-            "is_cut": run not in asked,
-        }
-        for run in dict.fromkeys(within_a_pass(environment, each) for each in asked)
-        if environment.visits
-    }
+    runs = dict.fromkeys(within_a_pass(environment, each) for each in asked if environment.visits)
+    by_pass = {run.slug: _by_pass(environment, run) | {"is_cut": run not in asked} for run in runs}
     more = {"names_digest": digest(names, ids), "by_slate": by_slate, "by_pass": by_pass}
     return cast(Overview, {**environment.describe(), **names, **more, **_by_period(environment, 1)})
+
+
+def _by_pass(environment: Environment, run: Conditions) -> dict[str, object]:
+    levels = reference_levels(environment, run.slate, run.steps)
+    ends = period_starts(run.steps, min(run.steps, STRETCHES))[1:]
+    oracle, best_order = pass_levels(environment, run.slate, ends)
+    curves = {"oracle": oracle, "best order": best_order, "random": [levels["random"]]}
+    return {**levels, "levels_by_period": curves}
 
 
 def _by_period(environment: Environment, slate: int) -> dict[str, object]:

@@ -29,7 +29,7 @@ class Overview(Description, total=False):
     best_by_period: list[int]
     """Each period's best arm, where there are no users."""
     levels_by_period: dict[str, list[float]]
-    """The rewards of the oracle and of random choices, where there are no users."""
+    """The reference levels where they change: by period, or over equal stretches of a pass."""
     by_slate: dict[str, "Overview"]
     """For each slate of several arms, the levels that differ from those of a single arm."""
     by_pass: dict[str, "Overview"]
