@@ -26,7 +26,7 @@ from recbandit_tuning.evaluation.measures import Measures
 from recbandit_tuning.evaluation.simulation import evaluator_for
 from recbandit_tuning.policies.built_in import traits
 from recbandit_tuning.policies.parameters import parameters_of
-from recbandit_tuning.policies.policy import Policy
+from recbandit_tuning.policies.policy import Policy, instance_of
 from recbandit_tuning.registry import make_policy, policy_class, policy_name
 
 if TYPE_CHECKING:
@@ -124,4 +124,8 @@ def _instance(policy: PolicyChoice, parameters: dict[str, Any]) -> Policy:
     if not (inspect.isclass(kind) and issubclass(kind, Policy)):
         raise InputError(f"{policy!r} is not a policy's name or a subclass of recbandit.Policy")
     parameters |= {k: located(parameters[k]) for k in path_parameters(kind) if k in parameters}
-    return make_policy(policy, parameters) if isinstance(policy, str) else kind(**parameters)
+    return (
+        make_policy(policy, parameters)
+        if isinstance(policy, str)
+        else instance_of(kind, parameters)
+    )

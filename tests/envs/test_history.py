@@ -61,12 +61,38 @@ def test_with_a_split_by_users_those_who_came_last_arrive_unknown():
     assert not log.context.any()
 
 
-def test_ratings_of_one_item_count_once_and_on_one_side():
-    again = LOG[:1].assign(rating=LOG.rating[0] - 0.5, time=LOG.time.max() + 1)
-    env, plain = (recbandit.build(log, scale=[0, 5]) for log in (pd.concat([LOG, again]), LOG))
-    ours, theirs = ({*rows(e, e.history), *rows(e, e.held_out)} for e in (env, plain))
-    assert ours - theirs == {(LOG.user[0], LOG.item[0], LOG.rating[0] - 0.25)}
-    assert len(env.history.users) == len(plain.history.users)
+def test_ratings_of_one_item_count_once_and_the_history_knows_no_later_one():
+    early, late = LOG[IS_EARLIER][:1], LOG[~IS_EARLIER][:1]
+    plain, after = recbandit.build(LOG, scale=[0, 5]), LOG.time.max() + 1
+    for again, side in ((early, "history"), (late.assign(time=after), "held_out")):
+        ((user, item, rating),) = triples(again)
+        env = recbandit.build(pd.concat([LOG, again.assign(rating=0)]), scale=[0, 5])
+        changed = set(rows(env, getattr(env, side))) - set(rows(plain, getattr(plain, side)))
+        assert changed == {(user, item, rating / 2)}
+    env = recbandit.build(pd.concat([LOG, early.assign(rating=0, time=after)]), scale=[0, 5])
+    assert rows(env, env.history) == rows(plain, plain.history)
+    assert "1 later ratings of items in the history are not used." in env.facts["notes"]
+
+
+def test_one_like_is_enough_and_a_click_counts_once():
+    twice = recbandit.build(pd.concat([LOG, LOG.assign(rating=1)]), liked=4)
+    assert twice.digest == recbandit.build(LOG, liked=4).digest
+    history, later = (LOG.loc[side, ["user", "item"]] for side in (IS_EARLIER, ~IS_EARLIER))
+    tables = (later, pd.concat([later, history]))
+    apart, overlapping = (recbandit.build(history, held_out=t, values="clicks") for t in tables)
+    assert overlapping.digest == apart.digest
+    trained = recbandit.run(twice, "lints", 1, 1).trained
+    once, thrice = (trained.recommend(history=pd.concat([LOG[:20]] * n)) for n in (1, 3))
+    pd.testing.assert_frame_equal(once, thrice)
+
+
+def test_a_column_of_durations_is_pointed_out_and_can_be_ignored():
+    undated = recbandit.build(LOG.drop(columns="time")).digest
+    watched = LOG.assign(time=60 * LOG.rating)
+    assert "set time_column: none" in " ".join(recbandit.build(watched).facts["notes"])
+    assert recbandit.build(watched, time_column="none").digest == undated
+    with pytest.raises(InputError, match=r"'morning' is not a date; .* time_column: none"):
+        recbandit.build(LOG.assign(time="morning"))
 
 
 class Spy(recbandit.Policy):
@@ -113,6 +139,18 @@ def test_nor_does_which_items_a_later_table_lists():
     others = later[later.item > 9].assign(item=lambda table: 69 - table.item)
     built = [recbandit.build(history, held_out=each, arms=50) for each in (later, others)]
     np.testing.assert_equal(*map(seen_by_a_policy, built))
+
+
+def test_nor_does_a_rating_beyond_the_historys_if_the_scale_is_given():
+    history, later = LOG[IS_EARLIER], LOG[~IS_EARLIER]
+    tables = (later, later.assign(rating=2 * later.rating))
+    built = [recbandit.build(history, held_out=each, scale=[0, 10]) for each in tables]
+    np.testing.assert_equal(*map(seen_by_a_policy, built))
+
+
+def test_with_repeats_the_best_arm_is_one_that_is_open():
+    facts = recbandit.build(LOG, reward="observed", repeats=True).facts
+    assert facts["random"] < facts["best_arm"] < facts["oracle"]
 
 
 def test_a_later_table_is_not_read_as_a_shard_of_the_history():

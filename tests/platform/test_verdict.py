@@ -151,3 +151,16 @@ def test_without_a_history_a_winner_below_the_best_arm_is_said_to_be(ray_cluster
     assert "thompson is best" in conclusion
     assert "about the simulation alone" in conclusion
     assert "It earns less than the best single arm: always showing Synthetic film" in conclusion
+
+
+def test_one_seed_has_no_interval_and_no_best(ray_cluster):
+    spec = {
+        "name": "one",
+        "environments": {"e": {"source": LOG[LOG.item < 50]}},
+        "seeds": 1,
+        "slate": [1, 15],
+    }
+    checked, unchecked = recbandit.sweep(spec | {"policies": ["lints"]}, "out").conclusions
+    assert "one seed cannot separate policies" in checked
+    assert "more than popular. Real feedback agrees" in checked
+    assert "more than popular. Users have too little held-out feedback" in unchecked

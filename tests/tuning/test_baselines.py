@@ -69,6 +69,33 @@ def test_a_users_policy_starts_cold_unless_it_asks(returning):
     assert learnt(Counts, warm_start=True) == 10 + len(returning.history.users)
 
 
+OWN_FILE = """
+from pathlib import Path
+import numpy as np, recbandit
+
+class OwnFile(recbandit.Policy):
+    table: Path = Path("none")
+
+    def __init__(self, table="none"):
+        super().__init__(table=table)
+
+    def select(self, context, open_arms):
+        return np.flatnonzero(open_arms)[int(self.table.read_text())]
+
+    def update(self, context, arm, reward):
+        pass
+"""
+
+
+def test_a_users_file_and_own_constructor_survive_saving(films):
+    write({"pick.txt": "3", "own_file.py": OWN_FILE})
+    recbandit.run(films, "own_file:OwnFile", 10, 1, table="pick.txt").trained.save("kept")
+    Path("pick.txt").unlink()
+    trained = recbandit.load_policy("kept")
+    for each in (trained, trained.afresh()):
+        assert each.recommend(films.user_ids[0], top=1).arm.item() == films.arm_ids[3]
+
+
 def test_an_agent_is_told_what_was_open_when_it_chose(returning, monkeypatch):
     logs, policy = [], make_policy("a2c", {"batch_size": 2000})
     monkeypatch.setattr(type(policy), "learn", lambda self, log: logs.append(log), raising=False)

@@ -51,9 +51,11 @@ def policy_class(name: str) -> "type[Policy]":
 
 
 def make_policy(name: str, parameters: dict[str, Any]) -> "Policy":
+    from recbandit_tuning.policies.policy import instance_of
+
     kind = policy_class(name)
     try:
-        return kind(**parameters)
+        return instance_of(kind, parameters)
     except InputError as error:
         raise InputError(f"{name}:{str(error).removeprefix(f'{kind.__name__}:')}") from None
 

@@ -1,5 +1,7 @@
 """From ratings to a context, for an environment's own users and for new ones alike."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from recbandit_envs.building.factors import embed
@@ -14,20 +16,21 @@ def as_rewards(ratings: Floats, liked: float | None) -> Floats:
     return ratings if liked is None else (ratings >= liked).astype(np.float64)
 
 
-def contexts_of(
-    ratings: Interactions,
-    users: int,
-    catalogue: Catalogue,
-    feedback: Feedback,
-    embedding: Embedding | None,
-    liked: float | None,
-    implicit: bool,
-) -> Floats:
-    """Users x features, from ratings of the catalogue's items."""
-    if embedding is None:
-        return tag_contexts(catalogue, feedback, ratings, users)
-    rewards = ratings._replace(values=as_rewards(ratings.values, liked))
-    return rounded(embed(embedding, rewards, users, implicit))
+class ContextRule(NamedTuple):
+    """The fields of a Domain that say how ratings become a context."""
+
+    catalogue: Catalogue
+    feedback: Feedback
+    embedding: Embedding | None
+    liked: float | None
+    implicit: bool
+
+    def contexts(self, ratings: Interactions, users: int) -> Floats:
+        """Users x features, from ratings of the catalogue's items."""
+        if self.embedding is None:
+            return tag_contexts(self.catalogue, self.feedback, ratings, users)
+        rewards = ratings._replace(values=as_rewards(ratings.values, self.liked))
+        return rounded(embed(self.embedding, rewards, users, self.implicit))
 
 
 def rounded(array: Floats) -> Floats:

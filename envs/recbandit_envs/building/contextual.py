@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from recbandit_envs.building.calibration import cosine_reward, noisy_ratings
-from recbandit_envs.building.contexts import as_rewards, contexts_of, rounded
+from recbandit_envs.building.contexts import ContextRule, as_rewards, rounded
 from recbandit_envs.building.cosine import cosine_fidelity
 from recbandit_envs.building.factors import fit_model
 from recbandit_envs.building.options import RatingsOptions
-from recbandit_envs.building.popularity import choose_arms
+from recbandit_envs.building.popularity import check_pairs, choose_arms
 from recbandit_envs.building.sample import Events, hash_ids
 from recbandit_envs.building.split import SplitRatings
-from recbandit_envs.core.arrays import Floats, Ints, Mask, positions_in
+from recbandit_envs.core.arrays import Floats, Ints, positions_in
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.embedding import Embedding
 from recbandit_envs.core.errors import InputError
@@ -24,11 +24,6 @@ from recbandit_envs.core.history import Interactions
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.facts import Fidelity, histogram_of
 from recbandit_envs.world.rewards import FittedReward, ObservedReward, Reward
-
-MAX_IMPLICIT_PAIRS = 10**8
-"""A warm start on clicks alone learns from every user's miss of every arm."""
-MAX_PAIRS = 2 * 10**9
-"""A run remembers two bits for every user and arm."""
 
 
 class _Features(NamedTuple):
@@ -53,39 +48,33 @@ def contextual_environment(
     if not known.any():
         raise InputError("the history is empty; give it a larger share, or set split: none")
 
-    items, users = len(catalogue.ids), min(options.users, len(split.user_ids))
-    is_rated = np.bincount(ratings.items, minlength=items) > 0
-    counts = np.bincount(ratings.items[known], minlength=items) + is_rated
-    arms = choose_arms(options.arms, counts, catalogue.ids)
-    limit, pairs = MAX_IMPLICIT_PAIRS if implicit else MAX_PAIRS, users * len(arms)
-    if pairs > limit and (implicit or not options.repeats):
-        kind = "with clicks alone or liked" if implicit else "without repeats"
-        raise InputError(f"{kind}, users x arms is limited to {limit:,}, and this has {pairs:,}")
+    users, shape = (
+        min(options.users, len(split.user_ids)),
+        (len(split.user_ids), len(catalogue.ids)),
+    )
+    counts = np.bincount(ratings.items, minlength=shape[1])
+    known_counts = np.bincount(ratings.items[known], minlength=shape[1])
+    arms = choose_arms(options.arms, known_counts + (counts > 0), catalogue.ids)
+    check_pairs(users * len(arms), implicit, options.repeats)
 
-    shape = (len(split.user_ids), items)
     if options.contexts == "learned":
         features = _learnt_features(rewards.take(known), shape, implicit, arms)
     else:
         features = _Features(catalogue.feature_names, catalogue.vectors(arms), None)
+    rule = ContextRule(catalogue, feedback, features.embedding, options.liked, implicit)
+    is_ours = ratings.users < users
+    contexts = rule.contexts(ratings.take(is_ours & known), users)
 
-    def contexts_from(rows: Mask) -> Floats:
-        given = ratings.take(rows & (ratings.users < users))
-        how = (catalogue, feedback, features.embedding, options.liked, implicit)
-        return contexts_of(given, users, *how)
+    by_arm = rewards._replace(items=positions_in(arms, shape[1])[rewards.items])
+    rows = split.oldest_first[(is_ours & (by_arm.items >= 0))[split.oldest_first]]
+    history, held_out = (by_arm.take(rows[split.in_history[rows] == side]) for side in (1, 0))
 
-    def of_arms(rows: Mask) -> Interactions:
-        """Those of the environment's users and arms, oldest first."""
-        by_arm = rewards._replace(items=positions_in(arms, items)[rewards.items])
-        kept = rows & (by_arm.users < users) & (by_arm.items >= 0)
-        return by_arm.take(split.oldest_first[kept[split.oldest_first]])
-
-    contexts, history, held_out = contexts_from(known), of_arms(known), of_arms(~split.in_history)
     if implicit:
-        hits = int(rewards.values[(rewards.users < users) & np.isin(rewards.items, arms)].sum())
-        histogram = {0.0: max(0, pairs - hits), 1.0: hits}
-    data_ratings = histogram_of(histogram)
-    levels, fidelity = np.array(data_ratings["levels"]), None
-
+        hits = int(rewards.values[rows].sum())
+        histogram = {0.0: users * len(arms) - hits, 1.0: hits}
+    levels, fidelity = np.array(histogram_of(histogram)["levels"]), None
+    if not (implicit or feedback.counts):  # A scale that was given owes nothing to the data.
+        levels = np.union1d(levels, [feedback.low, feedback.high])
     reward: Reward
     if options.reward == "fitted":
         reward, fidelity = _fitted_reward(rewards, shape, implicit, levels, users, arms)
@@ -97,7 +86,7 @@ def contextual_environment(
         events = Events(ratings.users, ratings.items, periods, ratings.values, hashes)
         fidelity = cosine_fidelity(reward, events, catalogue, feedback)
 
-    has_history = np.bincount(ratings.users[split.in_history], minlength=users)[:users] > 0
+    is_new = np.bincount(ratings.users[split.in_history], minlength=users)[:users] == 0
     return Environment(
         name="",
         feature_names=features.names,
@@ -109,20 +98,18 @@ def contextual_environment(
         periods=["all"],
         open_arms=np.ones((1, len(arms)), bool),
         history=history if options.has_history else None,
-        implicit=implicit,
         visits=0 if options.repeats else options.visits,
-        catalogue=catalogue,
-        feedback=feedback,
-        embedding=features.embedding,
-        liked=options.liked,
+        **rule._asdict(),
         reward=reward,
         held_out=held_out,
-        visitors=~has_history if options.split == "users" else None,
-        latest_contexts=contexts_from(np.ones_like(known)) if options.has_history else None,
+        visitors=is_new if options.split == "users" else None,
+        latest_contexts=rule.contexts(ratings.take(is_ours), users)
+        if options.has_history
+        else None,
         facts={
             "fidelity": fidelity,
-            "data_ratings": data_ratings,
-            "arm_ratings": np.bincount(ratings.items, minlength=items)[arms].tolist(),
+            "data_ratings": histogram_of(histogram),
+            "arm_ratings": counts[arms].tolist(),
         },
     )
 

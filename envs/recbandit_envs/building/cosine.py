@@ -9,18 +9,15 @@ from recbandit_envs.building.calibration import (
 )
 from recbandit_envs.building.fidelity import measure_fidelity
 from recbandit_envs.building.options import RatingsOptions
-from recbandit_envs.building.popularity import choose_arms, top_by_count
+from recbandit_envs.building.popularity import check_pairs, choose_arms, top_by_count
 from recbandit_envs.building.sample import Events, hash_ids
 from recbandit_envs.building.tally import Tally, tag_contexts
 from recbandit_envs.core.arrays import Floats, Ints, unit
 from recbandit_envs.core.catalogue import Catalogue, Feedback
-from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import Interactions
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.facts import Fidelity, histogram_of
 from recbandit_envs.world.rewards import CosineReward
-
-MAX_CLICK_PAIRS = 50_000_000
 
 
 def cosine_environment(
@@ -66,8 +63,7 @@ def cosine_environment(
 
 def _with_non_clicks(clicks: Events, users: Ints, arms: Ints) -> Events:
     """Expand a log of only clicks to every pair of `users` and `arms`: 1 if clicked, else 0."""
-    if len(users) * len(arms) > MAX_CLICK_PAIRS:
-        raise InputError(f"with clicks alone, users x arms is limited to {MAX_CLICK_PAIRS:,}")
+    check_pairs(len(users) * len(arms), implicit=True, repeats=True)
     pair_users = np.repeat(np.sort(users), len(arms)).astype(np.int32)
     pair_items = np.tile(np.sort(arms), len(users)).astype(np.int32)
     stride = np.int64(2**31)  # Makes one integer of a (user, item) pair, which `isin` needs.

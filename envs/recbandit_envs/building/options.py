@@ -6,7 +6,6 @@ from pydantic import Field, field_validator, model_validator
 
 from recbandit_envs.building.calibration import Formula
 from recbandit_envs.building.recipe import MAX_ARMS, UserCount
-from recbandit_envs.building.split import Split
 from recbandit_envs.core.options import Options
 from recbandit_envs.files.tables import TableOption
 from recbandit_envs.world.environment import DEFAULT_VISITS
@@ -21,7 +20,7 @@ class RatingsOptions(Options):
 
     users: UserCount = 10_000
     arms: int | list[str] = 1000
-    split: Split = "ratings"
+    split: Literal["ratings", "users", "none"] = "ratings"
     history: Annotated[float, Field(gt=0, lt=1)] = 0.5
     held_out: TableOption = Field(None, exclude=True)
     liked: float | None = None

@@ -1,4 +1,4 @@
-"""Choosing the most active users and the most rated items."""
+"""Choosing an environment's users and arms: the most active, and the most rated."""
 
 from typing import Any
 
@@ -7,6 +7,11 @@ import numpy as np
 from recbandit_envs.core.arrays import Ints
 from recbandit_envs.core.catalogue import id_order
 from recbandit_envs.core.errors import InputError
+
+MAX_IMPLICIT_PAIRS = 10**8
+"""Where unlisted pairs are misses, something has to go through every one."""
+MAX_REMEMBERED_PAIRS = 2 * 10**9
+"""Without repeats, a run keeps two bits for every user and arm."""
 
 
 def top_by_count(counts: Any, limit: int, ids: list[str]) -> Ints:
@@ -28,3 +33,13 @@ def choose_arms(arms: int | list[str], counts: Ints, ids: list[str]) -> Ints:
             f"{missing[0]!r:.60}; the data's ids look like {next(iter(positions))!r:.60}"
         )
     return np.array([positions[item] for item in dict.fromkeys(arms)])
+
+
+def check_pairs(pairs: int, implicit: bool, repeats: bool) -> None:
+    """Raise an InputError if that many users x arms is over a limit."""
+    for applies, limit, kind in (
+        (implicit, MAX_IMPLICIT_PAIRS, "with clicks alone or liked"),
+        (not repeats, MAX_REMEMBERED_PAIRS, "without repeats"),
+    ):
+        if applies and pairs > limit:
+            raise InputError(f"{kind}, users x arms is limited to {limit:,}; this has {pairs:,}")

@@ -6,7 +6,7 @@ from recbandit_envs.core.arrays import Floats
 
 LEAST_Z = 3.5
 """A part is dropped unless its slope is this many standard errors above 0."""
-FOLDS = 5
+CROSS_FOLDS = 5
 
 
 def supported_scales(parts: Floats, residuals: Floats, tested_share: float) -> Floats:
@@ -28,8 +28,8 @@ def supported_scales(parts: Floats, residuals: Floats, tested_share: float) -> F
 
 def cross_predictions(parts: Floats, residuals: Floats, tested_share: float) -> Floats:
     """Each residual as the scaled parts predict it, with scales that were chosen without it."""
-    predictions, folds = np.zeros(len(parts)), np.arange(len(parts)) % FOLDS
-    for fold in range(min(FOLDS, len(parts))):
+    predictions, folds = np.zeros(len(parts)), np.arange(len(parts)) % CROSS_FOLDS
+    for fold in range(min(CROSS_FOLDS, len(parts))):
         scales = supported_scales(parts[folds != fold], residuals[folds != fold], tested_share)
         predictions[folds == fold] = parts[folds == fold] @ scales
     return predictions

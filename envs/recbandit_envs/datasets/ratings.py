@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,19 +12,19 @@ import pyarrow as pa
 from recbandit_envs.building.collection import Collector
 from recbandit_envs.building.contextual import contextual_environment
 from recbandit_envs.building.cosine import cosine_environment
-from recbandit_envs.building.dataset import Dataset
+from recbandit_envs.building.dataset import Dataset, Ratings
 from recbandit_envs.building.engine import Engine
 from recbandit_envs.building.genres import genre_environment
 from recbandit_envs.building.options import RatingsOptions
 from recbandit_envs.building.recipe import MAX_FEATURES, Inputs, Recipe, Source, shortfall_notes
 from recbandit_envs.building.sample import FIDELITY_RATINGS
-from recbandit_envs.building.split import split_ratings
+from recbandit_envs.building.split import SplitRatings, split_ratings
 from recbandit_envs.building.tally import Aggregator, Periods
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.user_files import find_tables
 from recbandit_envs.files import columns, tables
-from recbandit_envs.files.cells import NO_MONTH, normalise_text
+from recbandit_envs.files.cells import EARLIEST_UNIX_TIME, NO_MONTH, NO_TIME, normalise_text
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ColumnSelection
 from recbandit_envs.world.environment import Environment
@@ -122,22 +122,30 @@ class RatingsRecipe(Recipe, RatingsOptions):
         if self.liked is not None and not self.liked <= max(histogram):
             raise InputError(f"liked: no rating is {self.liked:g} or more")
 
-        blocks = found.blocks
-        split = split_ratings(
-            blocks[:earlier], blocks[earlier:], self.users, self.split, self.history
-        )
-        if self.split != "none" and not later:
-            is_dated = any(block.times for block in blocks)
-            order = "in order of time" if is_dated else "at random, since the data has no times"
-            whose = "of each user's ratings" if self.split == "ratings" else "of the users"
-            facts["notes"].append(f"The history is {self.history:.0%} {whose}, {order}.")
-        if split.users_left_out:
-            facts["notes"].append(f"Only the {len(split.user_ids):,} most active users are fitted.")
-        blocks.clear()
+        split = split_ratings(found.blocks[:earlier], found.blocks[earlier:], self)
+        facts["notes"] += self._split_notes(split, found.blocks)
+        found.blocks.clear()
         items = [item for item in data.items if item[2] or self.reward != "cosine"]
         catalogue = self._catalogue(items or [(item, item, []) for item in split.item_ids])
         built = contextual_environment(split, catalogue, feedback, histogram, self)
         return replace(built, facts=built.facts | facts)
+
+    def _split_notes(self, split: SplitRatings, blocks: list[Ratings]) -> Iterator[str]:
+        if self.split != "none" and self.held_out is None:
+            latest = max(
+                (b.times.distinct.max(initial=NO_TIME) for b in blocks if b.times), default=NO_TIME
+            )
+            order = (
+                "in order of time" if latest > NO_TIME else "at random, since the data has no times"
+            )
+            whose = "of each user's ratings" if self.split == "ratings" else "of the users"
+            yield f"The history is {self.history:.0%} {whose}, {order}."
+            if NO_TIME < latest < EARLIEST_UNIX_TIME:
+                yield "The times are plain numbers. If they are durations, set time_column: none."
+        if split.repeats_left_out:
+            yield f"{split.repeats_left_out:,} later ratings of items in the history are not used."
+        if split.users_left_out:
+            yield f"Only the {len(split.user_ids):,} most active users are fitted."
 
     def _catalogue(self, items: list[tuple[str, str, Sequence[str]]]) -> Catalogue:
         catalogue = Catalogue.of(items)

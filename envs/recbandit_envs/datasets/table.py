@@ -76,6 +76,10 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
         return self
 
     @property
+    def reads_times(self) -> bool:
+        return self.needs_dates or (self.has_history and self.time_column != "none")
+
+    @property
     def is_click_log(self) -> bool:
         return self.values == "clicks"
 

@@ -13,6 +13,7 @@ from recbandit_envs.core.arrays import Floats, Ints
 
 NO_TIME = -np.inf
 """The time of a missing date, which so comes before any other."""
+EARLIEST_UNIX_TIME = 1e8
 NO_MONTH = -1
 """The month number of a missing date."""
 _BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
@@ -124,6 +125,7 @@ def to_times(texts: pa.Array, time_format: str | None = None, as_dates: bool = T
         unparsed &= dates.isna()
     if unparsed.any():
         problem = "does not match time_format" if time_format else "is not a date; set time_format"
+        problem += "" if as_dates else ", or time_column: none to split at random"
         raise BadCell(int(unparsed.argmax()), problem)
     seconds = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
     return seconds.fillna(NO_TIME).to_numpy(np.float64)
@@ -146,9 +148,13 @@ def _guess_format(text: str) -> str:
 def _unix_seconds(times: Floats, as_dates: bool) -> Floats:
     """Each time's size shows its unit: s, ms, us or ns."""
     # Small numbers may be years, 20240131 or a spreadsheet's days. As seconds, they predate 1973.
-    ambiguous = np.flatnonzero(~np.isfinite(times) | (as_dates & (times != 0) & (times < 1e8)))
+    ambiguous = np.flatnonzero(
+        ~np.isfinite(times) | (as_dates & (times != 0) & (times < EARLIEST_UNIX_TIME))
+    )
     if len(ambiguous):
         problem = 'is not a date or a Unix time; set time_format, such as "%Y" or "%Y%m%d"'
         raise BadCell(int(ambiguous[0]), problem)
-    thousands = np.floor((np.log10(np.maximum(times, 1e8)) - 8) / 3)  # 1 for ms, 2 for us...
+    thousands = np.floor(
+        (np.log10(np.maximum(times, EARLIEST_UNIX_TIME)) - 8) / 3
+    )  # 1 for ms, 2 for us...
     return np.where(times == 0, NO_TIME, times / 1000**thousands)

@@ -90,11 +90,10 @@ class Environment(Domain):
     @cached_property
     def open_pairs(self) -> Pairs | None:
         """The arms that are open to each user before a run, if that depends on the user."""
-        pairs = ~pairs_of(self._shape, self.history) if self.visits else None
         if self.is_observed and not self.implicit:
-            rated = pairs_of(self._shape, self.held_out)
-            return rated if pairs is None else rated & pairs
-        return pairs
+            return pairs_of(self._shape, self.held_out) & ~pairs_of(self._shape, self.history)
+        # Nothing is held out about an item in a user's history, so real feedback cannot pay it.
+        return ~pairs_of(self._shape, self.history) if self.visits or self.is_observed else None
 
     @cached_property
     def open_counts(self) -> Ints:

@@ -54,9 +54,12 @@ def reference_levels(environment: Environment, slate: int = 1, steps: int = 1) -
         "oracle": float(oracle / visits),
         "simulated_ratings": paid,
     }
-    if env.visits:
-        (levels["oracle"],), (levels["best_arm"],) = pass_levels(env, slate, [steps])
+    if env.open_pairs is not None:  # No one arm can be shown to everyone.
+        (pass_oracle,), (levels["best_arm"],) = pass_levels(
+            env, slate, [steps if env.visits else 1]
+        )
         levels["best_arm_title"] = "the best arms left"
+        levels["oracle"] = pass_oracle if env.visits else levels["oracle"]
     return levels
 
 

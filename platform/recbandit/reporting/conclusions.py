@@ -4,6 +4,7 @@ import math
 
 from recbandit.reporting import words
 from recbandit_tuning.evaluation.statistics import Estimate
+from recbandit_tuning.registry import NOT_LEARNING
 from recbandit_tuning.sweep.ranking import Finalist, Ranking
 from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.store import Overview
@@ -52,14 +53,15 @@ def _verdict(ranking: Ranking) -> str:
 
 
 def _gains(ranking: Ranking) -> str:
-    """The leader's reward, and its gain over the baseline and the incumbent."""
+    """The leader's reward, and its gain over the baseline and the best that does not learn."""
     leader, is_real = ranking.leader, ranking.objective.over_users
     reward = -leader.losses.mean() if is_real else leader.fresh.mean_reward
-    # In a simulation, `random` has run only if the spec lists it.
+    static = (rival for rival in ranking.finalists[1:] if rival.trial.policy in NOT_LEARNING)
+    strongest = ranking.incumbent if is_real else next(static, None)
     rivals = {
         rival.trial.key: rival
-        for rival in (ranking.baseline, ranking.incumbent)
-        if rival and rival.trial.key != leader.trial.key and not rival.trial.is_real_check
+        for rival in (ranking.baseline, strongest)
+        if rival and rival.trial.key != leader.trial.key
     }
     gains = [_gain(ranking.gain(leader, rival), rival) for rival in rivals.values()]
     baseline = ranking.baseline
@@ -88,8 +90,9 @@ def _real_feedback(ranking: Ranking, facts: Overview) -> str:
 def _gain(gain: Estimate, over: Finalist) -> str:
     mean, low, high = gain if gain.mean >= 0 else (-gain.mean, -gain.high, -gain.low)
     text = f"{words.reward(mean)} {'more' if gain.mean >= 0 else 'less'} than {over.trial.label}"
-    bounds = f" (95% interval {words.reward(low)} to {words.reward(high)})"
-    return text if math.isnan(low) else text + bounds
+    if math.isnan(low):  # There is one seed, or one user.
+        return text
+    return f"{text} (95% interval {words.reward(low)} to {words.reward(high)})"
 
 
 def _listed(labels: list[str]) -> str:

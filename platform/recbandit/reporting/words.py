@@ -21,7 +21,7 @@ def headroom(facts: Description, when: str = "a step") -> str:
     way = "personalising" if facts["users"] else "following the drift"
     opening = f"The headroom for {way} is {reward(gain)} {when}:"
     if facts["reward"] == "observed":  # Its oracle knows each rating, noise and all.
-        opening = f"With hindsight, which no policy can match, {when}"
+        opening = f"These are rewards {when}, with a hindsight that no policy has:"
     return (
         f"{opening} the oracle earns {reward(facts['oracle'])}, {best_arm(facts)} earns "
         f"{reward(facts['best_arm'])}, and a random choice earns {reward(facts['random'])}."

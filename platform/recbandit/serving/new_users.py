@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from recbandit.serving.audience import Audience
-from recbandit_envs.building.contexts import contexts_of
+from recbandit_envs.building.contexts import ContextRule
 from recbandit_envs.building.dataset import Ratings, RatingsParser
+from recbandit_envs.building.repeats import without_repeats
+from recbandit_envs.core.arrays import positions_in
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import Interactions
 from recbandit_envs.core.location import Location, Where
@@ -63,11 +65,13 @@ def from_histories(environment: Environment, history: Any, text: Mapping[str, An
         log.warning(message, len(set(unknown)), unknown[0])
 
     rows, items, values = map(np.concatenate, zip(*blocks, strict=True))
-    how = (catalogue, feedback, environment.embedding, environment.liked, environment.implicit)
-    contexts = contexts_of(Interactions(rows, items, values), len(users), *how)
-    arms = [catalogue.positions[item] for item in environment.arm_ids]
-    arm_of = np.full(len(catalogue.ids), -1)
-    arm_of[arms] = range(len(arms))
+    given = Interactions(rows, items, values)
+    if environment.history or environment.held_out:  # Only the first paper counts a repeat again.
+        given = without_repeats(given, environment.liked)
+    rule = ContextRule._make(getattr(environment, name) for name in ContextRule._fields)
+    contexts = rule.contexts(given, len(users))
+    arms = np.array([catalogue.positions[item] for item in environment.arm_ids])
+    arm_of = positions_in(arms, len(catalogue.ids))
     is_arm = arm_of[items] >= 0
     rated: dict[int, list[int]] = {}
     for row, arm in zip(rows[is_arm].tolist(), arm_of[items[is_arm]].tolist(), strict=True):

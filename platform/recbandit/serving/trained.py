@@ -121,7 +121,7 @@ class TrainedPolicy:
         env, users = self.environment, people.positions.tolist()
         for row, (user, context) in enumerate(zip(users, people.contexts, strict=True)):
             open_arms = env.open_arms[-1].copy()
-            if user != UNKNOWN_USER and env.visits:
+            if user != UNKNOWN_USER and (env.visits or env.history):
                 open_arms &= ~env.rated_by(user)
             open_arms[list(people.rated.get(row, ()))] = False
             yield Request(user, context, open_arms)

@@ -62,8 +62,10 @@ def located(value: Any, base: Location | None = None) -> Any:
         if file.is_local and file.is_file():
             return str(file)
         return str(ParameterFile.read(file).local_copy())
+    if value is None:
+        return None
     if not hasattr(value, "columns"):
-        return value
+        raise InputError(f"give a file's path or a DataFrame, not a {type(value).__name__}")
     import pyarrow as pa
     from pyarrow import parquet
 

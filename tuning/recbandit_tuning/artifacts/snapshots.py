@@ -14,8 +14,10 @@ from recbandit_envs.core.arrays import Array
 from recbandit_envs.core.domain import Domain
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.request import Request
+from recbandit_tuning.artifacts.parameter_files import paths_of
 from recbandit_tuning.policies.choices import Ranker
 from recbandit_tuning.policies.methods import method, overrides
+from recbandit_tuning.policies.parameters import PARAMETERS
 from recbandit_tuning.policies.pickling import copy_of, dump_attributes, load_attributes
 from recbandit_tuning.policies.policy import Policy, begin, same_settings
 from recbandit_tuning.registry import BUILT_IN, policy_name
@@ -45,7 +47,10 @@ def take_snapshot(policy: Policy, domain: Domain) -> Snapshot:
 def restore(policy: Policy, snapshot: Snapshot) -> None:
     """Give a snapshot to a policy that has just begun, which may keep it or change it."""
     if PICKLE in snapshot and not _saves_itself(policy):
+        # The pickle has the paths of the machine that it was made on.
+        own = {name: vars(policy)[name] for name in (PARAMETERS, *paths_of(policy))}
         load_attributes(policy, snapshot[PICKLE].tobytes())
+        vars(policy).update(own)
     else:
         method(policy, "restore")(snapshot)
 

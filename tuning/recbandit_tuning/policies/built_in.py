@@ -15,8 +15,8 @@ class Traits:
 
     period_parameters: ClassVar[tuple[str, ...]] = ()
     """Parameters that change nothing where there is a single period."""
-    is_bandit: ClassVar[bool] = False
-    """Whether it is a built-in policy that can be trained on a history alone, and copied after."""
+    trains_on_history: ClassVar[bool] = False
+    """Whether a history alone can train it, and its snapshot then holds all of its state."""
 
     def check(self, problem: Problem) -> None:
         """Raise InputError if this policy cannot run on `problem`."""

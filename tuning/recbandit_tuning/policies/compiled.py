@@ -35,7 +35,7 @@ class Algorithm(NamedTuple):
 
 class CompiledPolicy(BuiltInPolicy):
     algorithm: ClassVar[Algorithm]
-    is_bandit = True
+    trains_on_history = True
     warm_start: bool = Field(True, description="Learn from the history before the first step")
     _state: Any
 

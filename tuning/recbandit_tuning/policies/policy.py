@@ -19,6 +19,7 @@ from recbandit_tuning.policies.parameters import (
     PARAMETERS,
     checked_parameters,
     parameters_of,
+    schema,
 )
 
 
@@ -134,4 +135,12 @@ def begin(
 
 def same_settings(policy: AnyPolicy, /, **changes: Any) -> AnyPolicy:
     """A new policy of the same class with the same parameters, apart from `changes`."""
-    return type(policy)(**parameters_of(policy) | changes)
+    return instance_of(type(policy), parameters_of(policy) | changes)
+
+
+def instance_of(kind: type[AnyPolicy], parameters: dict[str, Any]) -> AnyPolicy:
+    """A class whose `__init__` lists its own parameters is spared a default that it inherited."""
+    inherited = schema(kind).model_fields.get("warm_start")
+    if inherited and parameters.get("warm_start") is inherited.default is False:
+        parameters = {name: value for name, value in parameters.items() if name != "warm_start"}
+    return kind(**parameters)

@@ -15,7 +15,7 @@ def starts_warm(policy: Policy) -> bool:
 
 def learns_from_history(policy: Policy) -> bool:
     """Whether real ratings alone can train it."""
-    return starts_warm(policy) or traits(policy).is_bandit
+    return starts_warm(policy) or traits(policy).trains_on_history
 
 
 def trained_on_history(policy: AnyPolicy, problem: Problem) -> AnyPolicy:
@@ -35,7 +35,7 @@ class WarmStarter:
         """`policy` has just begun."""
         if not (policy.problem.history and starts_warm(policy)):
             return
-        if not traits(policy).is_bandit:
+        if not traits(policy).trains_on_history:
             _teach_history(policy)
             return
         if self._latest is None or self._latest[0] != repr(policy):

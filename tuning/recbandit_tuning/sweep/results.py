@@ -103,8 +103,8 @@ class Results:
         objective, labels = self.objective(setting), self.labels[setting]
         found = [finalist for trial in best if (finalist := self._finalist(trial))]
         # Two entries may arrive at one configuration, which cannot be separated from itself.
-        distinct = {f.trial.key: f for f in reversed(found) if f.trial.policy != "oracle"}
-        if not (ranked := sorted(distinct.values(), key=lambda f: f.losses.mean())):
+        firsts = {f.trial.key: f for f in reversed(found) if f.trial.policy != "oracle"}.values()
+        if not (ranked := sorted((f for f in found if f in firsts), key=lambda f: f.losses.mean())):
             return None
         baseline = next((f for f in found if f.trial.label == labels[0]), None)
         present = {finalist.trial.label for finalist in found}
@@ -113,8 +113,16 @@ class Results:
         leader = min(rivals, key=lambda trial: (self.loss(trial), trial.label in absent))
         absent_leader = leader if leader.label in absent else None
         control = next((t for t in self.record.controls if t.setting == setting), None)
-        real = (control is not None, self._finalist(control) if control else None)
-        return Ranking(setting, objective, ranked, baseline, absent, absent_leader, *real)
+        return Ranking(
+            setting,
+            objective,
+            ranked,
+            baseline,
+            absent,
+            absent_leader,
+            has_real_feedback=control is not None,
+            control=self._finalist(control) if control else None,
+        )
 
     def _finalist(self, trial: Trial) -> Finalist | None:
         if not (fresh := self.measures(trial, self.fresh_seeds)):

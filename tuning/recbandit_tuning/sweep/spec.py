@@ -130,7 +130,7 @@ class Spec:
         entries = _labelled([_entry(given, list(sources), base, where) for given in top.policies])
         for given, entry in zip(resolved["policies"], entries, strict=True):
             for name in entry.grid.keys() & path_parameters(policy_class(entry.policy)):
-                given[name] = entry.grid[name] if len(entry.grid[name]) > 1 else entry.grid[name][0]
+                given[name] = _absolute(given[name], base)
         spec = cls(
             name=top.name,
             environments=sources,
@@ -178,6 +178,12 @@ class Spec:
                         raise InputError(
                             f"{entry.policy}: {name} must be a number, text, flag or Path"
                         )
+
+
+def _absolute(paths: Any, base: Location) -> Any:
+    if isinstance(paths, list):
+        return [_absolute(path, base) for path in paths]
+    return Location.of(paths, base) if isinstance(paths, Where) else paths
 
 
 def _as_text(value: Any) -> str:
