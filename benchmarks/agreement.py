@@ -14,6 +14,7 @@ from benchmarks import data
 from benchmarks.harness import heading, row
 
 DRAWS, SEEDS = 5, 5
+LEANINGS = {"at random": 0, "leaning to likes": 0.5, "leaning strongly": 1}
 COLD = {"warm_start": False}
 POLICIES = [
     ("random", {}),
@@ -92,7 +93,7 @@ def main():
     heading("Data", "Revealed", *names, "Random: fitted, real")
     everything = []
     for dataset in (jester, kuairec):
-        for how, leaning in (("at random", 0), ("what they like", 1)):
+        for how, leaning in LEANINGS.items():
             generators = map(np.random.default_rng, range(DRAWS))
             results = [compare(*dataset(rng), leaning, rng) for rng in generators]
             fitted, _, real = np.mean(results, axis=0)[:, 0]

@@ -99,7 +99,7 @@ def _least(groups: Ints, values: Floats, count: int) -> Floats:
 
 
 def _by_time(times: Floats, hashes: Array) -> Ints:
-    order = np.argsort(hashes, kind="stable")
+    order = np.argsort(hashes)
     return order[np.argsort(times[order], kind="stable")]
 
 

@@ -53,9 +53,9 @@ def fit(
     # Zeros must stay zeros, so clicks are not centred. The biases' prior mean takes that up.
     mean = 0.0 if implicit else float(values.mean())
     average, zeros = values.sum() / cells, cells - len(values)
-    second, fourth = (
-        (np.sum((values - average) ** n) + zeros * average**n) / cells for n in (2, 4)
-    )
+    squares = (values - average) ** 2
+    second = (squares.sum() + zeros * average**2) / cells
+    fourth = (squares @ squares + zeros * average**4) / cells
     spread = float(np.sqrt(second)) or 1.0
     noise_prior = NOISE_PRIOR * max(fourth / spread**4, 1.0)
 
