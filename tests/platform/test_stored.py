@@ -11,19 +11,21 @@ import pytest
 import recbandit
 
 VERSIONS = sorted(Path(__file__).with_name("stored").iterdir())
-pytestmark = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+each_version = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 
 
 def expected(folder, name):
     return json.loads((folder / "expected.json").read_text())[name]
 
 
+@each_version
 def test_an_environment(folder):
     env = recbandit.load(folder / "fitted")
     assert env.expected_rewards([0])[0] == pytest.approx(expected(folder, "rewards"))
     assert recbandit.run(env, "oracle", steps=10, seeds=1).regret == 0
 
 
+@each_version
 def test_policies(folder):
     for name, scores in expected(folder, "recommendations").items():
         trained = recbandit.load_policy(folder / "sweep/policies" / name)
@@ -31,6 +33,7 @@ def test_policies(folder):
         assert dict(zip(best.arm, best.score, strict=True)) == pytest.approx(scores, abs=1e-5)
 
 
+@each_version
 def test_policies_go_on_learning_as_they_did_in_their_own_release(folder):
     for name, scores in expected(folder, "scores_after_learning").items():
         trained = recbandit.load_policy(next(folder.glob(f"**/policies/{name}")))
@@ -44,9 +47,24 @@ def test_policies_go_on_learning_as_they_did_in_their_own_release(folder):
         assert env.open_arms[-1, policy.select(contexts[0], env.open_arms[-1])]
 
 
+@each_version
 def test_a_sweep(folder):
     shutil.copytree(folder / "sweep", "copy")
     result = recbandit.report("copy")
     then = pd.read_csv(folder / "sweep/summary.csv")
     pd.testing.assert_frame_equal(pd.read_csv("copy/summary.csv")[then.columns], then)
     assert (result.tracking_error, len(result.policies)) == (None, 5)
+
+
+@pytest.mark.parametrize("folder", VERSIONS[1:], ids=lambda folder: folder.name)
+def test_a_sweep_with_a_history_and_real_feedback(folder):
+    shutil.copytree(folder / "history", "copy")
+    result, then = recbandit.report("copy"), pd.read_csv(folder / "history/summary.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("copy/summary.csv")[then.columns], then)
+    (saved,) = (name for name in result.policies if "lints" in Path(name).name)
+    trained, found = recbandit.load_policy(saved), expected(folder, "with_history")
+    for asking, scores in (({"user": 3}, found["user"]), ({"history": {"0": 5}}, found["new"])):
+        best = trained.recommend(**asking, top=3)
+        assert dict(zip(best.arm, best.score, strict=True)) == pytest.approx(scores, abs=1e-5)
+    env = recbandit.load(folder / "observed")
+    assert recbandit.run(env, "popular", seeds=1).mean_reward == pytest.approx(found["popular"])

@@ -62,6 +62,7 @@ class RatingsOptions(Options):
         return self
 
     def _reject_unused(self) -> None:
+        named = {key for key in self.model_fields_set if getattr(self, key) is not None}
         by_period = {"periods", "first_period", "last_period"}
         by_user = RatingsOptions.model_fields.keys() - by_period - {"task", "reward"}
         for keys, holds, setting in (
@@ -74,7 +75,7 @@ class RatingsOptions(Options):
             ({"split", "history"}, self.held_out is None, "no held_out table"),
             ({"history"}, self.split != "none", "split: ratings or users"),
         ):
-            if not holds and (given := keys & self.model_fields_set):
+            if not holds and (given := keys & named):
                 raise ValueError(f"{min(given)} applies only with {setting}")
 
     @property

@@ -132,12 +132,9 @@ class RatingsRecipe(Recipe, RatingsOptions):
 
     def _split_notes(self, split: SplitRatings, blocks: list[Ratings]) -> Iterator[str]:
         if self.split != "none" and self.held_out is None:
-            latest = max(
-                (b.times.distinct.max(initial=NO_TIME) for b in blocks if b.times), default=NO_TIME
-            )
-            order = (
-                "in order of time" if latest > NO_TIME else "at random, since the data has no times"
-            )
+            times = (block.times.distinct.max(initial=NO_TIME) for block in blocks if block.times)
+            latest = max(times, default=NO_TIME)
+            order = "by time" if latest > NO_TIME else "at random, since the data has no times"
             whose = "of each user's ratings" if self.split == "ratings" else "of the users"
             yield f"The history is {self.history:.0%} {whose}, {order}."
             if NO_TIME < latest < EARLIEST_UNIX_TIME:

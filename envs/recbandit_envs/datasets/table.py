@@ -85,7 +85,7 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
 
     def find_inputs(self, source: Source) -> Inputs:
         ratings = files.source_tables(source, self.interactions, "interactions", "ratings")
-        if self.needs_tags or self.model_fields_set & ITEM_OPTIONS:
+        if self.needs_tags or any(getattr(self, key) is not None for key in ITEM_OPTIONS):
             items = files.find_tables(source, self.items, "items")
         else:
             items = files.named_tables(source, "items")

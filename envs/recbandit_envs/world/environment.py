@@ -84,8 +84,8 @@ class Environment(Domain):
         if self.history is None or self.held_out is None or self.latest_contexts is None:
             return self
         columns = map(np.concatenate, zip(self.history, self.held_out, strict=True))
-        known = {"history": Interactions._make(columns), "contexts": self.latest_contexts}
-        return replace(self, **known, held_out=None, latest_contexts=None)  # type: ignore[arg-type]
+        known = replace(self, history=Interactions._make(columns), contexts=self.latest_contexts)
+        return replace(known, held_out=None, latest_contexts=None)
 
     @cached_property
     def open_pairs(self) -> Pairs | None:
