@@ -52,7 +52,7 @@ def _read(file: File, content: str, user_ids: Sequence[str], arm_ids: Sequence[s
     own, shared = (arms >= 0) & (users >= 0), (arms >= 0) & is_shared
     if not (arms >= 0).any():
         raise InputError(f"{file} scores none of the arms, whose ids look like {arm_ids[0]!r:.60}")
-    if not (own.any() or is_shared.all()):
+    if not ((users >= 0).any() or is_shared.all()):
         example = f", whose ids look like {user_ids[0]!r:.60}" if user_ids else ""
         raise InputError(f"{file} names none of the environment's users{example}")
     pairs = np.sort((users + 1)[own | shared] * len(arm_ids) + arms[own | shared])
