@@ -13,7 +13,7 @@ import recbandit
 from benchmarks import data
 from benchmarks.harness import heading, row
 
-DRAWS, SEEDS = 5, 5
+DRAWS, SEEDS = range(100, 105), 5
 LEANINGS = {"at random": 0, "leaning to likes": 0.5, "leaning strongly": 1}
 COLD = {"warm_start": False}
 POLICIES = [
@@ -94,7 +94,7 @@ def main():
     everything = []
     for dataset in (jester, kuairec):
         for how, leaning in LEANINGS.items():
-            generators = map(np.random.default_rng, range(DRAWS))
+            generators = map(np.random.default_rng, DRAWS)
             results = [compare(*dataset(rng), leaning, rng) for rng in generators]
             fitted, _, real = np.mean(results, axis=0)[:, 0]
             row(dataset.__name__, how, *summary(results), f"{fitted:.3f}, {real:.3f}")

@@ -1,5 +1,6 @@
 """What a team would do without a bandit, and bandits that start from the history."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,7 @@ def test_a_warm_start_is_the_history_learnt_row_by_row(returning, name):
     by_hand = begin(make_policy(name, {}), Problem.of(returning, 1), 0)
     for user, arm, reward in zip(*returning.history, strict=True):
         by_hand.update(returning.contexts[user], arm, reward)
+    by_hand.end_history()
     log, _ = logged(returning, warm := make_policy(name, {}), 1)
     by_hand.learn(log)
     np.testing.assert_allclose(warm.scores(returning.contexts), by_hand.scores(returning.contexts))
@@ -46,6 +48,20 @@ def test_a_warm_start_helps_and_personalising_beats_popular(returning):
 
     assert reward("lints") > max(reward("lints", warm_start=False), reward("popular")) + 0.05
     assert reward("lints", model="shared") > reward("popular") + 0.05
+
+
+@pytest.mark.parametrize("model", ["per-arm", "shared"])
+def test_a_history_that_promises_too_much_does_not_turn_a_policy_from_its_best_arms(
+    returning, model
+):
+    history = returning.history
+    inflated = replace(returning, history=history._replace(values=history.values + 1.5))
+    fair, misled = (
+        recbandit.run(env, "lints", seeds=3, model=model) for env in (returning, inflated)
+    )
+    assert misled.mean_reward == pytest.approx(fair.mean_reward, abs=0.01)
+    scores = [run.trained.policy.scores(returning.contexts).mean() for run in (fair, misled)]
+    assert scores[1] == pytest.approx(scores[0], abs=0.1)
 
 
 def test_a_users_policy_starts_cold_unless_it_asks(returning):

@@ -12,9 +12,12 @@ def upgraded(snapshot: Snapshot, version: int, policy: str, parameters: dict[str
         if policy in ("thompson", "its", "adaptive-its"):
             return _gaussian(dict(snapshot), is_adaptive=policy == "adaptive-its")
         if policy in ("linucb", "lints"):
-            return _linear(snapshot, is_shared=parameters["model"] == "shared")
+            snapshot = _linear(snapshot, is_shared=parameters["model"] == "shared")
         if policy in ("a2c", "dqn", "ppo") and "waiting.arms" in snapshot:
             return snapshot | {"waiting.positions": np.zeros_like(snapshot["waiting.arms"])}
+    if policy in ("linucb", "lints"):  # One that was saved without a shift had started cold.
+        cold = {f"state.shift.{name}": np.zeros(1) for name in ("size", "rewards_seen")}
+        return cold | snapshot
     return snapshot
 
 

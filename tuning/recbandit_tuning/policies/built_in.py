@@ -11,7 +11,7 @@ from recbandit_tuning.policies.policy import Policy
 
 
 class Traits:
-    """What a policy needs and costs. A user's policy does not say, and gets these defaults."""
+    """What a policy needs, costs and wants to hear. A user's policy does not say, and gets these defaults."""
 
     period_parameters: ClassVar[tuple[str, ...]] = ()
     """Parameters that change nothing where there is a single period."""
@@ -20,6 +20,9 @@ class Traits:
 
     def check(self, problem: Problem) -> None:
         """Raise InputError if this policy cannot run on `problem`."""
+
+    def end_history(self) -> None:
+        """Called after a warm start. What it learns from now on is live feedback."""
 
     def seconds_per_step(self, problem: Problem) -> float:
         """A rough cost of showing one arm, by which a sweep divides its work among workers."""

@@ -9,6 +9,7 @@ from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.problem import Problem
 from recbandit_tuning.policies import linear_per_arm, linear_shared
 from recbandit_tuning.policies.compiled import Algorithm, CompiledPolicy
+from recbandit_tuning.policies.shift import PRIOR_REWARDS
 
 MODELS = {"per-arm": linear_per_arm, "shared": linear_shared}
 MAX_STATE_BYTES = 4 * 2**30
@@ -50,13 +51,17 @@ class LinearPolicy(CompiledPolicy):
     def learnt_state(self) -> Any:
         return self._state.posterior
 
+    def end_history(self) -> None:
+        self._state.posterior.shift.rewards_seen[0] = PRIOR_REWARDS
+
     def restore(self, snapshot: dict[str, Array]) -> None:
         super().restore(snapshot)
         if self.model == "per-arm":
             linear_per_arm.tighten_bounds(self._state)
 
     def scores(self, contexts: Floats) -> Floats:
-        return MODELS[self.model].predict(self._state, self.problem, contexts)
+        predictions = MODELS[self.model].predict(self._state, self.problem, contexts)
+        return predictions + self._state.posterior.shift.size
 
     def seconds_per_step(self, problem: Problem) -> float:
         size = problem.features + 1

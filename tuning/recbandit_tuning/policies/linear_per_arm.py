@@ -18,9 +18,11 @@ from recbandit_tuning.policies.regression import (
     INTERCEPT_RIDGE,
     deviation,
     intercept_deviation,
+    predicted,
     prior,
     regress,
 )
+from recbandit_tuning.policies.shift import Shift, is_tracked, no_shift, track
 
 MARGIN = 1 + 1e-9
 """Keeps a bound a bound, whatever the rounding."""
@@ -32,6 +34,7 @@ class Posterior(NamedTuple):
     roots: Floats
     """A row for each arm, as `regression` describes."""
     noise: Noise
+    shift: Shift
 
 
 class Scratch(NamedTuple):
@@ -61,7 +64,9 @@ def initial_state(
 ) -> State:
     means, shocks, bounds, top = np.zeros((4, problem.arms))
     return State(
-        Posterior(*prior(problem, ridge, problem.arms, arm_prior), prior_noise(problem)),
+        Posterior(
+            *prior(problem, ridge, problem.arms, arm_prior), prior_noise(problem), no_shift()
+        ),
         np.full(problem.arms, INTERCEPT_RIDGE**-0.5 * MARGIN),
         Encoder.of(problem.by_direction, problem.centre, problem.spread),
         Scratch(means, shocks, bounds, top, gain=np.zeros(problem.features + 1)),
@@ -97,7 +102,7 @@ def score(state: State, request: Request, k: int, rng: Rng, scores: Floats) -> N
     A deviation costs features^2, so each arm first gets a cheap upper bound. Only those whose
     bounds could put them in the slate are scored exactly.
     """
-    (weights, roots, noise), (means, shocks, bounds, top, _) = state.posterior, state.scratch
+    (weights, roots, noise, _), (means, shocks, bounds, top, _) = state.posterior, state.scratch
     encode(state.encoder, request.context)
     x, arms, open_arms = state.encoder.x, len(scores), request.open_arms
     width = state.exploration * np.sqrt(noise_variance(noise))
@@ -136,7 +141,10 @@ def score(state: State, request: Request, k: int, rng: Rng, scores: Floats) -> N
 @inlined
 def learn(state: State, user: int, context: Floats, arm: int, reward: float, rng: Rng) -> None:
     encode(state.encoder, context)
-    (weights, roots, noise), x = state.posterior, state.encoder.x
+    (weights, roots, noise, shift), x = state.posterior, state.encoder.x
+    if is_tracked(shift):
+        track(shift, reward - predicted(weights, arm, x))
+        reward -= shift.size[0]
     add_error(noise, regress(weights, roots, arm, x, reward, 1.0, state.scratch.gain))
     _bound_intercept(state, arm)
 

@@ -17,7 +17,8 @@ from recbandit_tuning.policies.best_arms import Rng
 from recbandit_tuning.policies.compiled import Algorithm
 from recbandit_tuning.policies.linear_inputs import Encoder, encode
 from recbandit_tuning.policies.noise import Noise, add_error, noise_variance, prior_noise
-from recbandit_tuning.policies.regression import prior, regress
+from recbandit_tuning.policies.regression import predicted, prior, regress
+from recbandit_tuning.policies.shift import Shift, is_tracked, no_shift, track
 
 ARM_RIDGE = 30.0
 """An arm's own term counts for half after so many pulls, unless a history says otherwise."""
@@ -29,6 +30,7 @@ class Posterior(NamedTuple):
     roots: Floats
     """One row, as `regression` describes."""
     noise: Noise
+    shift: Shift
     mean_inputs: Floats
     """Inputs x arms, shrunken toward 0."""
     mean_rewards: Floats
@@ -66,6 +68,7 @@ def initial_state(
     posterior = Posterior(
         *prior(problem, ridge, models=1),
         noise=prior_noise(problem),
+        shift=no_shift(),
         mean_inputs=np.zeros((inputs, arms)),
         mean_rewards=np.zeros(arms),
         pulls=np.full(arms, arm_prior.pulls if arm_prior else ARM_RIDGE),
@@ -92,7 +95,7 @@ def predict(state: State, problem: Problem, contexts: Floats) -> Floats:
 @inlined
 def score(state: State, request: Request, k: int, rng: Rng, scores: Floats) -> None:
     """Thompson sampling draws the shared weights. UCB adds their variance to each arm's own."""
-    mean_weights, roots, noise, mean_inputs, mean_rewards, pulls = state.posterior
+    mean_weights, roots, noise, _, mean_inputs, mean_rewards, pulls = state.posterior
     centred, projections, variances, weights, _ = state.scratch
     encode(state.encoder, request.context)
     x, directions = state.encoder.x, state.directions
@@ -129,13 +132,16 @@ def score(state: State, request: Request, k: int, rng: Rng, scores: Floats) -> N
 
 @inlined
 def learn(state: State, user: int, context: Floats, arm: int, reward: float, rng: Rng) -> None:
-    weights, roots, noise, mean_inputs, mean_rewards, pulls = state.posterior
+    weights, roots, noise, shift, mean_inputs, mean_rewards, pulls = state.posterior
     encode(state.encoder, context)
     x, centred, count = state.encoder.x, state.scratch.vector, pulls[arm]
     for j in range(len(x)):
         centred[j] = x[j] * state.directions[j, arm] - mean_inputs[j, arm]
         mean_inputs[j, arm] += centred[j] / (count + 1)
     surprise = reward - mean_rewards[arm]
+    if is_tracked(shift):
+        track(shift, surprise - predicted(weights, 0, centred))
+        surprise -= shift.size[0]
     mean_rewards[arm] += surprise / (count + 1)
     pulls[arm] += 1
     variance = 1 + 1 / count

@@ -28,6 +28,14 @@ def prior(
     return weights, roots
 
 
+@inlined
+def predicted(weights: Floats, model: int, x: Floats) -> float:
+    total = 0.0
+    for j in range(len(x)):
+        total += weights[j, model] * x[j]
+    return total
+
+
 @vectorised
 def deviation(roots: Floats, model: int, x: Floats) -> float:
     """The posterior deviation of x . w, in units of the noise's."""

@@ -47,3 +47,4 @@ def _teach_history(policy: Policy) -> None:
     learn = method(policy, "learn")
     for log in policy.problem.history or ():
         learn(log)
+    traits(policy).end_history()
