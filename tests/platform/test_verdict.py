@@ -67,6 +67,8 @@ def test_a_winner_is_confirmed_on_real_feedback_with_an_interval_over_users(resu
     (run,) = [run for run in runs if run.data.tags["recbandit.key"] == row.key]
     assert run.data.metrics["real_reward"] == pytest.approx(row.real_reward)
     assert len(runs) == len(result.summary)
+    tags = tracked("verdict")[1][0].data.tags
+    assert tags["winner-fitted-100000"] == tags["winner-fitted-6000"]
 
 
 def test_on_observed_those_who_choose_a_configuration_do_not_judge_it(result):

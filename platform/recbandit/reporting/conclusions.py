@@ -16,7 +16,7 @@ def conclusions(results: Results) -> list[str]:
 
 def conclusion(ranking: Ranking, facts: Overview) -> str:
     """`facts` has the reference levels of the ranking's setting."""
-    is_cut = facts.get("is_cut")
+    is_cut = facts.get("cut_from")
     opening = f"On {ranking.setting}{' (cut to one pass)' if is_cut else ''}: "
     if ranking.absent_leader:
         cause = f"{ranking.absent_leader.title} led, but did not finish its fresh seeds"

@@ -1,6 +1,7 @@
 """A sweep's winner as an MLflow model."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,20 +53,26 @@ def log_winners(mirror: Mirror, results: Results) -> None:
     stale = {tag for tag in mirror.tags[PARENT] if tag.startswith((WINNER, LOGGED_FROM))}
     for ranking in results.rankings:
         if folder := winner_folder(results, ranking):
-            _log(mirror, ranking.finalists[0].trial, folder)
-            stale -= {prefix + ranking.setting.slug for prefix in (WINNER, LOGGED_FROM)}
+            setting, uri = ranking.setting, _log(mirror, ranking.leader.trial, folder)
+            # A script knows the steps that it asked for, and not what they were cut to.
+            cut_from = results.overview(setting).get("cut_from", [])
+            asked = (replace(setting.conditions, steps=steps) for steps in cut_from)
+            aliases = {WINNER + setting._replace(conditions=each).slug: uri for each in asked}
+            mirror.tag(aliases)
+            stale -= {WINNER + setting.slug, LOGGED_FROM + setting.slug, *aliases}
     for tag in stale:
         mirror.client.delete_tag(mirror.parent, tag)
 
 
-def _log(mirror: Mirror, trial: Trial, folder: Location) -> None:
+def _log(mirror: Mirror, trial: Trial, folder: Location) -> str:
+    """Log the model, unless it is there already, and return its URI."""
     client, name, origin = (
         mirror.client,
         WINNER + trial.setting.slug,
         LOGGED_FROM + trial.setting.slug,
     )
     if mirror.tags[PARENT].get(origin) == folder.name:
-        return
+        return mirror.tags[PARENT][name]
     with tempfile.TemporaryDirectory() as scratch:
         data, model = Path(scratch, "policy"), Path(scratch, "model")
         folder.copy_to(Location.of(data))
@@ -84,4 +91,5 @@ def _log(mirror: Mirror, trial: Trial, folder: Location) -> None:
     client.log_outputs(
         mirror.parent, [LoggedModelOutput(logged.model_id, trial.setting.conditions.steps)]
     )
-    mirror.tag({name: f"models:/{logged.model_id}", origin: folder.name})
+    mirror.tag({name: (uri := f"models:/{logged.model_id}"), origin: folder.name})
+    return uri

@@ -11,7 +11,7 @@ from recbandit_tuning.policies.policy import Policy
 
 
 class Traits:
-    """What a policy needs, costs and wants to hear. A user's policy does not say, and gets these defaults."""
+    """What a policy needs, costs and is told. A user's policy gets these defaults."""
 
     period_parameters: ClassVar[tuple[str, ...]] = ()
     """Parameters that change nothing where there is a single period."""

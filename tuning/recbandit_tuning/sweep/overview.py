@@ -24,18 +24,22 @@ def overview_of(environment: Environment, asked: Collection[Conditions]) -> Over
         for slate in sorted({each.slate for each in asked})
         if slate > 1 and not environment.visits
     }
-    runs = dict.fromkeys(within_a_pass(environment, each) for each in asked if environment.visits)
-    by_pass = {run.slug: _by_pass(environment, run) | {"is_cut": run not in asked} for run in runs}
+    runs = {each: within_a_pass(environment, each) for each in asked if environment.visits}
+    by_pass = {run.slug: _by_pass(environment, run, runs) for run in dict.fromkeys(runs.values())}
     more = {"names_digest": digest(names, ids), "by_slate": by_slate, "by_pass": by_pass}
     return cast(Overview, {**environment.describe(), **names, **more, **_by_period(environment, 1)})
 
 
-def _by_pass(environment: Environment, run: Conditions) -> dict[str, object]:
+def _by_pass(
+    environment: Environment, run: Conditions, runs: dict[Conditions, Conditions]
+) -> dict[str, object]:
+    """`runs` has the conditions that ran, by those that were asked for."""
     levels = reference_levels(environment, run.slate, run.steps)
     ends = period_starts(run.steps, min(run.steps, STRETCHES))[1:]
     oracle, best_order = pass_levels(environment, run.slate, ends)
     curves = {"oracle": oracle, "best order": best_order, "random": [levels["random"]]}
-    return {**levels, "levels_by_period": curves}
+    cut_from = [asked.steps for asked in runs if runs[asked] == run != asked]
+    return {**levels, "levels_by_period": curves, "cut_from": cut_from}
 
 
 def _by_period(environment: Environment, slate: int) -> dict[str, object]:

@@ -34,8 +34,8 @@ class Overview(Description, total=False):
     """For each slate of several arms, the levels that differ from those of a single arm."""
     by_pass: dict[str, "Overview"]
     """Instead, without repeats, the levels under each of the conditions, by their slug."""
-    is_cut: bool
-    """Among those: whether the steps that were asked for have been cut to one pass."""
+    cut_from: list[int]
+    """Among those: the longer `steps` in the spec that were cut to this one pass."""
 
 
 @dataclass
