@@ -72,4 +72,4 @@ def noisy_ratings(levels: Floats, noise: float) -> Floats:
         chances /= chances.sum(axis=1, keepdims=True)
         too_low = chances @ scaled < means
         low, high = np.where(too_low, centre, low), np.where(too_low, high, centre)
-    return chances.round(12)  # The last bits vary by machine, and would change the digest.
+    return chances.round(9)  # The last bits vary by machine, and would change the digest.

@@ -33,9 +33,11 @@ class ContextRule(NamedTuple):
         return rounded(embed(self.embedding, rewards, users, self.implicit))
 
 
-def rounded(array: Floats) -> Floats:
-    """The last bits vary with the BLAS library, and would change the environment's digest.
+def rounded(table: Floats) -> Floats:
+    """To about a millionth of the largest value in each column.
 
-    Adding 0.0 turns -0.0 into 0.0, for the same reason.
+    The last bits vary with the BLAS library, and would change the environment's digest. Adding 0.0
+    turns -0.0 into 0.0, for the same reason.
     """
-    return array.astype(np.float32).astype(np.float64) + 0.0
+    unit = np.ldexp(1.0, np.frexp(np.abs(table).max(axis=0))[1] - 20)
+    return np.rint(table / unit) * unit + 0.0

@@ -121,7 +121,11 @@ def _learnt_features(
     _, factors, embedding, _ = fit_model(history, shape, implicit)
     names = [*(f"taste {number}" for number in range(1, factors.items.shape[1])), "level"]
     vectors = np.column_stack([factors.items[arms, :-1], np.ones(len(arms))])
-    stable = Embedding(embedding.items, *map(rounded, embedding[1:]))
+    # Variances must not be rounded to 0, so they keep a number of digits instead.
+    digits = (array.astype(np.float32).astype(np.float64) for array in embedding[1:])
+    stable = Embedding(embedding.items, *digits)._replace(
+        means=rounded(embedding.means), projection=rounded(embedding.projection)
+    )
     return _Features(names, rounded(vectors), stable)
 
 

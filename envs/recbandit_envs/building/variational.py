@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
-from threadpoolctl import threadpool_limits
 
 from recbandit_envs.building.posteriors import Gaussians, regress
 from recbandit_envs.core.arrays import Floats
@@ -62,13 +61,12 @@ def fit(
     by_user = by_row(ratings._replace(values=(values - mean) / spread), shape)
     matrices = (by_user, by_user.tocsc())
     found = replace(start or _random_start(shape), mean=mean, spread=spread)
-    with threadpool_limits(1):  # The products are too small for BLAS's threads to help.
-        if start is None:
-            for _ in range(FIRST_SWEEPS):
-                found = _least_squares(found, matrices, implicit)
-            found = _on_principal_axes(found)
-        for _ in range(REFIT_SWEEPS if start else SWEEPS):
-            found = _pruned(_sweep(found, matrices, implicit, noise_prior))
+    if start is None:
+        for _ in range(FIRST_SWEEPS):
+            found = _least_squares(found, matrices, implicit)
+        found = _on_principal_axes(found)
+    for _ in range(REFIT_SWEEPS if start else SWEEPS):
+        found = _pruned(_sweep(found, matrices, implicit, noise_prior))
     return found
 
 

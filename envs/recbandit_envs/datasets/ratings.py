@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from recbandit_envs.building.collection import Collector
 from recbandit_envs.building.contextual import contextual_environment
@@ -127,7 +128,9 @@ class RatingsRecipe(Recipe, RatingsOptions):
         found.blocks.clear()
         items = [item for item in data.items if item[2] or self.reward != "cosine"]
         catalogue = self._catalogue(items or [(item, item, []) for item in split.item_ids])
-        built = contextual_environment(split, catalogue, feedback, histogram, self)
+        # The fit has threads of its own. BLAS's would slow it, and their number would change sums.
+        with threadpool_limits(1):
+            built = contextual_environment(split, catalogue, feedback, histogram, self)
         return replace(built, facts=built.facts | facts)
 
     def _split_notes(self, split: SplitRatings, blocks: list[Ratings]) -> Iterator[str]:
