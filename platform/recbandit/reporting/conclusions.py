@@ -16,19 +16,17 @@ def conclusions(results: Results) -> list[str]:
 
 def conclusion(ranking: Ranking, facts: Overview) -> str:
     """`facts` has the reference levels of the ranking's setting."""
-    is_cut = facts.get("cut_from")
-    opening = f"On {ranking.setting}{' (cut to one pass)' if is_cut else ''}: "
+    cut = " (cut to one pass)" if facts.get("cut_from") else ""
     if ranking.absent_leader:
-        cause = f"{ranking.absent_leader.title} led, but did not finish its fresh seeds"
-        return f"{opening}there is no winner. {cause}."
-    sentences = [_verdict(ranking), _gains(ranking), _real_feedback(ranking, facts)]
-    if "history_ratings" not in facts and ranking.leader.fresh.mean_reward < facts["best_arm"]:
-        kind = "arm" if ranking.setting.conditions.slate == 1 else "slate"
-        fixed = f"{words.best_arm(facts)}, which earns {words.reward(facts['best_arm'])}"
-        sentences.append(f"It earns less than the best single {kind}: {fixed}.")
-    if ranking.absent:
-        sentences.append(f"Left out for lack of results: {_listed(ranking.absent)}.")
-    return opening + " ".join(filter(None, [*sentences, words.failed_fidelity(facts)]))
+        name = ranking.absent_leader.title
+        sentences = [f"there is no winner. {name} led, but did not finish its fresh seeds."]
+    else:
+        sentences = [_verdict(ranking), _gains(ranking), _real_feedback(ranking, facts)]
+        sentences.append(_below_best_arm(ranking, facts))
+        if ranking.absent:
+            sentences.append(f"Left out for lack of results: {_listed(ranking.absent)}.")
+    sentences.append(words.failed_fidelity(facts))
+    return f"On {ranking.setting}{cut}: {' '.join(filter(None, sentences))}"
 
 
 def _verdict(ranking: Ranking) -> str:
@@ -85,6 +83,16 @@ def _real_feedback(ranking: Ranking, facts: Overview) -> str:
         return "It has no check on real feedback."
     agreement = "agrees" if gain.is_positive else "disagrees" if gain.is_negative else "cannot tell"
     return f"Real feedback {agreement}: there it earns {_gain(gain, incumbent)}."
+
+
+def _below_best_arm(ranking: Ranking, facts: Overview) -> str:
+    """Where there is a history, `popular` has played that part. Without regret, a gap is luck."""
+    fresh = ranking.leader.fresh
+    if "history_ratings" in facts or fresh.mean_reward >= facts["best_arm"] or not fresh.regret:
+        return ""
+    kind = "arm" if ranking.setting.conditions.slate == 1 else "slate"
+    fixed = f"{words.best_arm(facts)}, which earns {words.reward(facts['best_arm'])}"
+    return f"It earns less than the best single {kind}: {fixed}."
 
 
 def _gain(gain: Estimate, over: Finalist) -> str:
