@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 
 import recbandit
 from benchmarks import data
@@ -52,7 +53,7 @@ def by_period():
         table, films = data.real_table(name), recbandit.build(data.real(name), reward="cosine")
         listed = films.catalogue
         tags = np.split(np.array(listed.feature_names)[listed.features], listed.offsets[1:-1])
-        items = type(table)({"item": listed.ids, "tags": map("|".join, tags)})
+        items = pd.DataFrame({"item": listed.ids, "tags": map("|".join, tags)})
         dated, rng = table[table.time > 0], np.random.default_rng(0)
         for reward in ("fitted", "observed"):
             options = {

@@ -48,10 +48,8 @@ def contextual_environment(
     if not known.any():
         raise InputError("the history is empty; give it a larger share, or set split: none")
 
-    users, shape = (
-        min(options.users, len(split.user_ids)),
-        (len(split.user_ids), len(catalogue.ids)),
-    )
+    shape = (len(split.user_ids), len(catalogue.ids))
+    users = min(options.users, shape[0])
     counts = np.bincount(ratings.items, minlength=shape[1])
     known_counts = np.bincount(ratings.items[known], minlength=shape[1])
     arms = choose_arms(options.arms, known_counts + (counts > 0), catalogue.ids)
@@ -72,7 +70,8 @@ def contextual_environment(
     if implicit:
         hits = int(rewards.values[rows].sum())
         histogram = {0.0: users * len(arms) - hits, 1.0: hits}
-    levels, fidelity = np.array(histogram_of(histogram)["levels"]), None
+    data_ratings = histogram_of(histogram)
+    levels, fidelity = np.array(data_ratings["levels"]), None
     if not (implicit or feedback.counts):  # A scale that was given owes nothing to the data.
         levels = np.union1d(levels, [feedback.low, feedback.high])
     reward: Reward
@@ -108,7 +107,7 @@ def contextual_environment(
         else None,
         facts={
             "fidelity": fidelity,
-            "data_ratings": histogram_of(histogram),
+            "data_ratings": data_ratings,
             "arm_ratings": counts[arms].tolist(),
         },
     )

@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recbandit_envs.building.dataset import Dataset, Ratings, RatingsParser, round_ratings
 from recbandit_envs.building.sample import UserSample, hash_ids
@@ -208,8 +207,7 @@ class Aggregator:
         return tally
 
     def _add(self, tally: Tally, ratings: Ratings) -> None:
-        found = pc.index_in(ratings.items.distinct, self.item_ids).fill_null(-1)
-        items = found.to_numpy()[ratings.items.codes]
+        items = ratings.items.positions_in(self.item_ids)
         causes = {"unknown_item": items < 0, "no_features": items >= len(tally.item_counts)}
         periods: Ints = np.zeros(len(items), np.int32)
         if self.periods:

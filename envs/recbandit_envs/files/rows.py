@@ -32,6 +32,10 @@ class Column(NamedTuple):
     def values(self) -> Array:
         return np.asarray(self.distinct)[self.codes]
 
+    def positions_in(self, ids: pa.Array) -> Ints:
+        """Each row's position among `ids`, or -1 if its text is not there."""
+        return pc.index_in(self.distinct, ids).fill_null(-1).to_numpy()[self.codes]
+
     def counts(self) -> Counter[Any]:
         """How many rows hold each value, once parsed."""
         counts: Counter[Any] = Counter()

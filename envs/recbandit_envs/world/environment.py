@@ -91,7 +91,7 @@ class Environment(Domain):
     def open_pairs(self) -> Pairs | None:
         """The arms that are open to each user before a run, if that depends on the user."""
         if self.is_observed and not self.implicit:
-            return pairs_of(self._shape, self.held_out) & ~pairs_of(self._shape, self.history)
+            return pairs_of(self._shape, self.held_out)
         # Nothing is held out about an item in a user's history, so real feedback cannot pay it.
         return ~pairs_of(self._shape, self.history) if self.visits or self.is_observed else None
 

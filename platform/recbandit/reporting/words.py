@@ -1,6 +1,7 @@
 """Sentences and cells that the terminal and the report share."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from recbandit_envs.world.facts import Description
@@ -88,20 +89,18 @@ def remarks(facts: Description) -> list[str]:
 
 def interval(mean: float | None, high: float | None, sign: str = "") -> str:
     """A mean with its 95% margin."""
-    if mean is None:
-        return ""
-    margin = "" if high is None or math.isnan(high) else f" \N{PLUS-MINUS SIGN} {high - mean:,.1f}"
-    return f"{mean:{sign},.1f}{margin}"
+    return "" if mean is None else f"{mean:{sign},.1f}{_margin(mean, high, '{:,.1f}'.format)}"
 
 
 def reward_interval(mean: float | None, high: float | None, sign: str = "") -> str:
     """Like `interval`, for a reward a step."""
     if mean is None:
         return ""
-    margin = (
-        "" if high is None or math.isnan(high) else f" \N{PLUS-MINUS SIGN} {reward(high - mean)}"
-    )
-    return f"{sign if mean >= 0 else ''}{reward(mean)}{margin}"
+    return f"{sign if mean >= 0 else ''}{reward(mean)}{_margin(mean, high, reward)}"
+
+
+def _margin(mean: float, high: float | None, text: Callable[[float], str]) -> str:
+    return "" if high is None or math.isnan(high) else f" \N{PLUS-MINUS SIGN} {text(high - mean)}"
 
 
 def cells(row: dict[str, Any]) -> dict[str, str]:

@@ -43,9 +43,10 @@ class Simulation(Evaluator):
             raise InputError(f"update_every x slate is over the limit of {MAX_HELD_REWARDS:,}")
         self.environment, self.conditions = environment, conditions
         self.problem = Problem.of(environment, conditions.steps, conditions.slate)
-        self.objective = REAL_REGRET if environment.is_observed else REGRET
-        comes = visit_counts(environment, conditions.slate) > 0
-        self._groups = deal(comes) if environment.is_observed else None
+        self.objective, self._groups = REGRET, None
+        if environment.is_observed:
+            self.objective = REAL_REGRET
+            self._groups = deal(visit_counts(environment, conditions.slate) > 0)
         self._warm_start = WarmStarter()
 
     def check(self, policy: Policy) -> None:

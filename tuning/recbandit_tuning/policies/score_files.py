@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recbandit_envs.core.arrays import Array, Floats, Ints
 from recbandit_envs.core.errors import InputError
@@ -15,7 +14,6 @@ from recbandit_envs.files import tables
 from recbandit_envs.files.columns import ITEM_NAMES, USER_NAMES
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ColumnSelection
-from recbandit_envs.files.rows import Column
 
 COLUMNS = ColumnSelection(
     {"item": (*ITEM_NAMES, "arm"), "score": ("score", "prediction", "rating")}, {"user": USER_NAMES}
@@ -38,14 +36,16 @@ def read_scores(path: Path, user_ids: Sequence[str], arm_ids: Sequence[str]) -> 
 def _read(file: File, content: str, user_ids: Sequence[str], arm_ids: Sequence[str]) -> Scores:
     """`content` is only for the cache, which saves parsing the file for each seed."""
     known_users, known_arms = (pa.array(ids, pa.string()) for ids in (user_ids, arm_ids))
+    # The empty first block gives a table without rows its columns, and all positions 64 bits.
     blocks: list[tuple[Array, ...]] = [
         (np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0, bool))
     ]
     for rows in tables.read([file], COLUMNS):
-        users, is_shared = np.full(len(rows), -1), np.ones(len(rows), bool)
+        users: Ints = np.full(len(rows), -1)
+        is_shared = np.ones(len(rows), bool)
         if "user" in rows.columns:
-            users, is_shared = _positions(rows.columns["user"], known_users), rows.is_empty("user")
-        arms = _positions(rows.ids("item"), known_arms)
+            users, is_shared = rows.columns["user"].positions_in(known_users), rows.is_empty("user")
+        arms = rows.ids("item").positions_in(known_arms)
         blocks.append((users, arms, rows.numbers("score").values(), is_shared))
     users, arms, scores, is_shared = map(np.concatenate, zip(*blocks, strict=True))
 
@@ -69,8 +69,3 @@ def _read(file: File, content: str, user_ids: Sequence[str], arm_ids: Sequence[s
     entries = np.flatnonzero(own)[np.argsort(users[own], kind="stable")]
     offsets = users[entries].searchsorted(np.arange(len(user_ids) + 1))
     return by_arm, offsets, arms[entries], scores[entries], np.nan if shared.any() else last
-
-
-def _positions(column: Column, ids: pa.Array) -> Ints:
-    """Each row's position in `ids`, or -1."""
-    return pc.index_in(column.distinct, ids).fill_null(-1).to_numpy().astype(np.int64)[column.codes]
