@@ -21,6 +21,7 @@ os.environ.update(
     RECBANDIT_MIRROR="http://127.0.0.1:9",
     RAY_TMPDIR=str(_home),  # Jobs find their cluster there, so it must be ours alone.
     RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     MLFLOW_DISABLE_TELEMETRY="true",
     MLFLOW_MODEL_CATALOG_URI="",

@@ -4,6 +4,7 @@ namespace: recbandit
 resources:
   - namespace.yaml
   - storage.yaml
+  - volume-owner.yaml
   - postgres.yaml
   - mlflow.yaml
   - raycluster.yaml

@@ -28,6 +28,9 @@ spec:
             env: &env
               - {name: RECBANDIT_HOME, value: /results}
               - {name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000"}
+              # As in the image, so that these hold for one of your own too.
+              - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
+              - {name: RAY_USAGE_STATS_REPORT_URL, value: "http://127.0.0.1:9"}
             ports:
               - {name: gcs-server, containerPort: 6379}
               - {name: dashboard, containerPort: 8265}

@@ -96,17 +96,25 @@ def _episodes(
 
 
 class BanditEnv(gymnasium.Env[Array, Any]):
-    """`path` is an Environment, its folder, or a dataset to build with `options`."""
+    """`path` is an Environment, its folder, or a dataset to build with `options`.
+
+    Environments with different `stream`s meet different users, even if they get the same seed.
+    """
 
     def __init__(
-        self, path: Where | Environment | None = None, horizon: int = 20_000, **options: Any
+        self,
+        path: Where | Environment | None = None,
+        horizon: int = 20_000,
+        stream: int = 0,
+        **options: Any,
     ) -> None:
+        self.stream = stream
         self.episodes = _episodes(path, horizon, 1, options)
         self.observation_space = self.episodes.observation_space
         self.action_space = self.episodes.action_space
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
-        super().reset(seed=seed)
+        super().reset(seed=None if seed is None else seed + (self.stream << 64))
         self.episodes.restart(self.np_random, seed is not None)
         return self._observe()
 

@@ -38,7 +38,9 @@ def register_with_rllib() -> None:
     for name in IDS:
 
         def create(config: dict[str, Any], name: str = f"recbandit_envs:{name}") -> Any:
-            make = gymnasium.make_vec if "num_envs" in config else gymnasium.make
-            return make(name, **config)
+            if "num_envs" in config:
+                return gymnasium.make_vec(name, **config)
+            # RLlib's seed is its runner's index plus the environment's, so two would share users.
+            return gymnasium.make(name, **config, stream=getattr(config, "worker_index", 0))
 
         register_env(name, create)

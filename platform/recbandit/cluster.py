@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
 from threading import current_thread, main_thread
-from unittest.mock import patch
 
 import psutil
 
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.home import output_location
+from recbandit_tuning import ray_internals
 
 log = logging.getLogger("recbandit")
+QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 def is_available() -> bool:
@@ -36,9 +37,9 @@ def connection(cpus: int = 1) -> Iterator[None]:
         safe.mkdir(parents=True, exist_ok=True)
         stack.enter_context(chdir(safe))
         if not ray.is_initialized():
-            stack.callback(ray.shutdown)
             on_terminate = signal.getsignal(signal.SIGTERM)
             if address := os.environ.get("RAY_ADDRESS"):
+                stack.callback(ray.shutdown)
                 _join(address)
             else:
                 _start(stack)
@@ -46,6 +47,10 @@ def connection(cpus: int = 1) -> Iterator[None]:
                     raise InputError(f"a trial needs {cpus} CPUs, and this machine has {held:g}")
             if callable(on_terminate) and current_thread() is main_thread():
                 signal.signal(signal.SIGTERM, on_terminate)  # Ray put a crash report in its place.
+        if cpus > (held := ray.cluster_resources().get("CPU", 0)):
+            log.warning(
+                "A trial needs %d CPUs and the cluster has %g; waiting for more", cpus, held
+            )
         yield
 
 
@@ -58,25 +63,19 @@ def _join(address: str) -> None:
             "or unset RAY_ADDRESS to run it here"
         )
     try:
-        ray.init(logging_level=logging.ERROR)
+        ray.init(**QUIET)
     except ConnectionError as error:
         raise InputError(f"cannot reach Ray at RAY_ADDRESS={address}: {error}") from None
 
 
 def _start(stack: ExitStack) -> None:
     import ray
-    from ray._private import node, ray_constants
 
     log.info("Starting Ray on this machine")
-    # In this mode Ray listens on loopback, and does not route to a public server to find itself.
-    stack.enter_context(patch.dict(os.environ, {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}))
-    stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-    if os.environ.get("RAY_USAGE_STATS_ENABLED") == "0":
-        # Even with no dashboard and no usage stats, this process would ask the cloud providers'
-        # metadata addresses where it is. Nothing else in it is needed.
-        stack.enter_context(patch.object(node.Node, "start_api_server"))
+    stack.enter_context(ray_internals.private_cluster())
+    stack.callback(ray.shutdown)
     earlier = set(psutil.Process().children(recursive=True))
-    ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
+    ray.init(address="local", include_dashboard=False, **QUIET)
     started = set(psutil.Process().children(recursive=True)) - earlier
     agents = [process.pid for process in started if _is_agent(process)]
     stack.enter_context(_ending_with_us(agents))
@@ -84,7 +83,7 @@ def _start(stack: ExitStack) -> None:
 
 def _is_agent(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
-        return process.name().startswith(("ray::Dashboard", "ray::RuntimeEnv"))
+        return process.name().startswith(ray_internals.AGENT_NAMES)
     return False
 
 

@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from collections.abc import Hashable, Iterable
 from typing import Self
 
 from rich import progress
@@ -13,10 +14,11 @@ LOG_SECONDS = 10.0
 
 
 class ProgressBar:
-    """Counts up to a total that may grow. It is silent unless recbandit's log shows INFO."""
+    """Counts things off a list that may grow. It is silent unless recbandit's log shows INFO."""
 
     def __init__(self, unit: str) -> None:
-        self.unit, self.done, self.total = unit, 0, 0
+        self.unit, self.done = unit, 0
+        self._expected: set[Hashable] = set()
         self._logged = time.monotonic()
         self._bar = progress.Progress(
             progress.BarColumn(),
@@ -38,11 +40,17 @@ class ProgressBar:
         if not self._bar.disable:
             self._bar.stop()
 
-    def advance(self, done: int = 0, total: int = 0) -> None:
-        self.total += total
-        self.done = min(self.done + done, self.total)
+    def expect(self, things: Iterable[Hashable]) -> None:
+        """One that is expected again, as after a worker's death, counts once."""
+        self._expected.update(things)
+        self._bar.update(self._task, total=self.done + len(self._expected))
+
+    def finish(self, things: Iterable[Hashable]) -> None:
+        total = self.done + len(self._expected)
+        self._expected.difference_update(things)
+        self.done = total - len(self._expected)
         if not self._bar.disable:
-            self._bar.update(self._task, completed=self.done, total=self.total)
-        elif done and time.monotonic() - self._logged > LOG_SECONDS:
-            log.info("%s of %s %s done", f"{self.done:,}", f"{self.total:,}", self.unit)
+            self._bar.update(self._task, completed=self.done)
+        elif time.monotonic() - self._logged > LOG_SECONDS:
+            log.info("%s of %s %s done", f"{self.done:,}", f"{total:,}", self.unit)
             self._logged = time.monotonic()

@@ -4,6 +4,7 @@ import inspect
 import math
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from pydantic import Field, create_model
 from recbandit import cluster
 from recbandit.environments import build
 from recbandit.reporting.columns import parameter_columns
+from recbandit.serving.lineage import Lineage
 from recbandit.serving.trained import TrainedPolicy
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.home import output_location
@@ -19,6 +21,7 @@ from recbandit_envs.core.location import Where
 from recbandit_envs.core.options import Options
 from recbandit_envs.world.environment import Environment
 from recbandit_tuning.artifacts.parameter_files import files_of, located, path_parameters
+from recbandit_tuning.artifacts.policy_folder import PolicyParts
 from recbandit_tuning.artifacts.user_code import UserCode, code_of
 from recbandit_tuning.conditions import CONDITIONS, DEFAULT_SEEDS, MAX_SEEDS, Conditions
 from recbandit_tuning.evaluation.evaluator import Watch, evaluate
@@ -44,8 +47,12 @@ class RunResult(Measures):
     """Means over seeds: `mean_reward`, `final_reward` and `regret`, with 95% intervals."""
 
     configuration: dict[str, Any]
-    trained: TrainedPolicy
-    """The policy as the last seed left it."""
+    parts: PolicyParts
+
+    @cached_property
+    def trained(self) -> TrainedPolicy:
+        """The policy as the last seed left it."""
+        return TrainedPolicy(*self.parts, Lineage.of(self.parts.policy, "run"))
 
     def __repr__(self) -> str:
         return f"RunResult({', '.join(f'{k}={v!r}' for k, v in self.to_dict().items())})"
@@ -104,8 +111,8 @@ def run(
         size |= {"steps": evaluator.conditions.steps, "steps_asked": size["steps"]}
     names = {"environment": built.name, "policy": policy_name(chosen)}
     configuration = names | size | parameter_columns(parameters_of(chosen))
-    trained = TrainedPolicy(built, chosen, code, files)
-    return RunResult.of(outcomes, configuration=configuration, trained=trained)
+    parts = PolicyParts(built, chosen, code, files)
+    return RunResult.of(outcomes, configuration=configuration, parts=parts)
 
 
 def check_policy(policy: PolicyChoice, /, **parameters: Any) -> None:

@@ -15,11 +15,13 @@ BUILT_IN = {file.stem: file for file in sorted(Path(__file__).with_name("specs")
 
 def read_spec(given: Where | Mapping[str, Any], overrides: Mapping[str, Any]) -> "Spec":
     """`overrides` are values by dotted path, as `--set` gives them."""
-    from recbandit_tuning.sweep.document import assign, parse_yaml
+    from recbandit_tuning.sweep.document import MAX_CHARACTERS, assign, check_size, parse_yaml
     from recbandit_tuning.sweep.spec import Spec
 
     base, where = Location.of("."), "the spec"
+    check_size(overrides, "an override")
     if isinstance(given, Mapping):
+        check_size(given, where)
         document = _plain(given)
     else:
         file, where = Location.of(given), str(given)
@@ -29,7 +31,7 @@ def read_spec(given: Where | Mapping[str, Any], overrides: Mapping[str, Any]) ->
             file = Location.of(BUILT_IN[where])
         else:
             raise InputError(f"{file} is not a file ({unknown('built-in spec', given, BUILT_IN)})")
-        document = parse_yaml(file.read(), where)
+        document = parse_yaml(file.open().read(min(file.size(), MAX_CHARACTERS + 1)), where)
         if isinstance(document, dict):
             document.setdefault("name", file.name.rpartition(".")[0] or file.name)
     for path, value in overrides.items() if isinstance(document, dict) else ():

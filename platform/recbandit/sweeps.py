@@ -1,17 +1,14 @@
 """The main job: run what a spec still lacks, then publish the results."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
 from importlib.metadata import version
-from itertools import chain
 from typing import Any
 
 import pandas as pd
 import yaml
-from filelock import FileLock, Timeout
 
 from recbandit import cluster
 from recbandit.environments import engine
@@ -24,14 +21,16 @@ from recbandit.tracking.tracker import Tracker
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.home import home, input_location, output_location
 from recbandit_envs.core.location import Location, Where
+from recbandit_envs.core.locks import folder_lock
 from recbandit_tuning.artifacts.imports import own_code_digest
 from recbandit_tuning.evaluation import simulation
 from recbandit_tuning.sweep.events import Event
 from recbandit_tuning.sweep.overview import overview_of
-from recbandit_tuning.sweep.plan import Bundle, Plan
+from recbandit_tuning.sweep.plan import Plan
 from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.saved_policies import policy_folders, save_policies
-from recbandit_tuning.sweep.store import SWEEP_FOLDER, Record, Store
+from recbandit_tuning.sweep.schedule import Schedule
+from recbandit_tuning.sweep.store import Record, Store
 from recbandit_tuning.sweep.trial import slug
 
 log = logging.getLogger("recbandit")
@@ -87,8 +86,8 @@ def sweep(
     """Run a spec: a file, a built-in name or a dictionary. Running it again resumes or extends."""
     plan, folder = prepare(spec, out, overrides or {})
     with _exclusive(folder):
-        store = Store.create(folder)
-        results = Results(store, _new_record(store.read_record(), plan))
+        store = Store(folder)
+        results = Results(store, _new_record(store.claim(), plan))
         resolved = yaml.safe_dump(plan.spec.resolved, sort_keys=False, allow_unicode=True)
         (folder / "spec.yaml").write(resolved)
         log.info("Sweeping %s trials into %s", f"{plan.trial_count:,}", folder)
@@ -119,7 +118,7 @@ def prepare(
     """Check everything that can be checked before a trial runs, and build the environments."""
     parsed = read_spec(spec, overrides)
     folder = home() / "sweeps" / slug(parsed.name) if out is None else output_location(out)
-    SWEEP_FOLDER.check_free(folder)
+    Store(folder).check_free()
     used = {name for entry in parsed.entries for name in entry.environments}
     built = {name: env.build(engine()) for name, env in parsed.environments.items() if name in used}
     return Plan(parsed, built), folder
@@ -132,32 +131,34 @@ def _publish(results: Results, tracker: Tracker) -> SweepResult:
 
 
 def _run(plan: Plan, results: Results, tracker: Tracker) -> None:
-    stages = plan.stages(results, planned=partial(results.store.write_record, results.record))
-    if (first := next(stages, None)) is None:
-        return
-    from recbandit_tuning.sweep.executor import execute
+    bar, printers = ProgressBar("runs"), set[str]()
 
-    cpus = plan.spec.cpus + max(chunk.helper_cpus for bundle in first for chunk in bundle)
-    with cluster.connection(cpus), ProgressBar("runs") as bar:
-
-        def counted(stage: list[Bundle]) -> list[Bundle]:
-            bar.advance(total=sum(len(chunk.seeds) for bundle in stage for chunk in bundle))
-            return stage
-
-        def listen(event: Event) -> None:
-            trial = event.chunk.trial
-            if event.kind == "fatal":
-                raise InputError(event.detail)
-            if event.kind == "live":
-                tracker.live(trial, *event.detail)
-                return
-            bar.advance(done=len(event.chunk.seeds))
+    def listen(event: Event) -> None:
+        trial = event.chunk.trial
+        runs = [(trial.key, seed) for seed in event.chunk.seeds]
+        if event.kind == "fatal":
+            raise InputError(event.detail)
+        if event.kind == "queued":
+            bar.expect(runs)
+        elif event.kind == "live":
+            tracker.live(trial, *event.detail)
+        elif event.kind == "printed":
+            if trial.label not in printers:
+                log.info("What %s prints is kept in files such as %s", trial.label, event.detail)
+            printers.add(trial.label)
+        else:
+            bar.finish(runs)
             if event.kind == "failed" and trial.key not in results.record.errors:
                 results.record.errors[trial.key] = event.detail
                 log.warning("%s failed on %s: %s", trial.title, trial.setting, event.detail)
             tracker.advanced(trial)
 
-        execute(plan, results, map(counted, chain([first], stages)), listen)
+    schedule = Schedule(plan, results, lambda chunk, cause: listen(Event("failed", chunk, cause)))
+    if first := schedule.ready():
+        from recbandit_tuning.sweep.executor import execute
+
+        with cluster.connection(plan.cpus), bar:
+            execute(schedule, first, listen)
 
 
 def _new_record(earlier: Record, plan: Plan) -> Record:
@@ -168,7 +169,10 @@ def _new_record(earlier: Record, plan: Plan) -> Record:
         name=plan.spec.name,
         trial_count=plan.trial_count,
         seeds=plan.spec.seeds,
-        fresh_seeds=plan.spec.fresh_seeds,
+        fresh_seeds=(least := min(plan.fresh_seeds.values())),
+        more_fresh_seeds={
+            at.slug: count for at, count in plan.fresh_seeds.items() if count > least
+        },
         environments={
             name: overview_of(built, plan.spec.conditions)
             for name, built in plan.environments.items()
@@ -178,13 +182,5 @@ def _new_record(earlier: Record, plan: Plan) -> Record:
     )
 
 
-@contextmanager
-def _exclusive(folder: Location) -> Iterator[None]:
-    """Refuse a second sweep in one folder. The system frees the lock however a process ends."""
-    place = folder / ".lock" if folder.is_local else home() / "locks" / slug(str(folder))
-    try:
-        lock = FileLock(str(place)).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another sweep is running in {folder}; wait, or choose --out") from None
-    with lock:
-        yield
+def _exclusive(folder: Location) -> AbstractContextManager[None]:
+    return folder_lock(folder, f"another sweep is running in {folder}; wait, or choose --out")

@@ -41,7 +41,7 @@ def policy_class(name: str) -> "type[Policy]":
     module, _, attribute = target.partition(":")
     try:
         found = getattr(importlib.import_module(module), attribute)
-    except Exception as error:  # A user's module can raise anything.
+    except (Exception, SystemExit) as error:  # A user's module can raise anything.
         raise InputError(f"cannot import {name}: {type(error).__name__}: {error}") from error
     if not (isinstance(found, type) and issubclass(found, Policy)):
         raise InputError(f"{name} is not a subclass of recbandit.Policy")

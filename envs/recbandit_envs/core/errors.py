@@ -1,5 +1,6 @@
 """The error for a user's mistake."""
 
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -9,6 +10,10 @@ class InputError(ValueError):
     """A file, option or name is wrong. The message says which, and needs no traceback."""
 
 
+class DamagedError(InputError):
+    """Something that was stored is cut short, incomplete or changed."""
+
+
 @contextmanager
 def naming(place: object) -> Iterator[None]:
     """Start the message of an InputError from the block with `place`, if there is one."""
@@ -16,6 +21,15 @@ def naming(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}" if place else error) from None
+
+
+def cause_of(error: BaseException) -> str:
+    """An error from a user's code in one line, with the place that raised it."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    what = f"{type(error).__name__}: {error}"
+    if isinstance(error, SystemExit):
+        what = f"it called sys.exit({'' if error.code is None else repr(error.code)})"
+    return f"{what[:1000]} ({place.filename}, line {place.lineno})"
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

@@ -1,14 +1,23 @@
 """Where relative paths lead, on a laptop and in a Ray job."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from recbandit_envs.core.location import Location, Where
 
+DEFAULT_HOME = ".recbandit"
+IGNORE_ALL = "# Neither git nor `ray job submit` should take datasets and results.\n*\n"
+
 
 def home() -> Location:
     """The folder for downloads, built environments, sweeps and the MLflow store."""
-    return output_location(os.environ.get("RECBANDIT_HOME") or ".recbandit")
+    folder = output_location(os.environ.get("RECBANDIT_HOME") or DEFAULT_HOME)
+    with suppress(OSError):  # Whatever then writes there will say why it cannot.
+        is_ours = folder.is_local and (folder.name == DEFAULT_HOME or not folder.exists())
+        if is_ours and not folder.holds(".gitignore"):
+            (folder / ".gitignore").write(IGNORE_ALL)
+    return folder
 
 
 def output_location(where: Where) -> Location:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 from pyarrow import fs
 
@@ -19,23 +20,30 @@ class Location:
     """An absolute path, or a URI such as `s3://bucket/key`."""
 
     uri: str
+    query: str = ""
+    """An object store's options, such as `region=eu-west-1`. They hold for all that is below it."""
 
     @classmethod
     def of(cls, where: "Where", base: "Location | None" = None) -> "Location":
         """Resolve `where`. A relative path is taken from `base`, or from the working folder."""
-        text = str(where).removeprefix("file://")
-        if "://" in text:
-            return cls(text.rstrip("/"))
+        if isinstance(where, Location):
+            return where
+        text = str(where)
+        if text.startswith("file://"):
+            text = unquote(text.removeprefix("file://"))
+        elif "://" in text:
+            uri, _, query = text.partition("?")
+            return cls(uri.rstrip("/"), query)
         path = Path(text).expanduser()
         if base is None or path.is_absolute():
             return cls(os.path.normpath(path.absolute()))
-        return cls.of(base / text)
+        return cls(os.path.normpath(base.uri / path)) if base.is_local else base / text.rstrip("/")
 
     def __str__(self) -> str:
-        return self.uri
+        return f"{self.uri}?{self.query}" if self.query else self.uri
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(f"{self.uri}/{name}")
+        return Location(f"{self.uri}/{name}", self.query)
 
     @property
     def name(self) -> str:
@@ -43,7 +51,7 @@ class Location:
 
     @property
     def parent(self) -> "Location":
-        return Location(self.uri.rpartition("/")[0] or "/")
+        return Location(self.uri.rpartition("/")[0] or "/", self.query)
 
     @property
     def is_local(self) -> bool:
@@ -55,7 +63,8 @@ class Location:
 
     @property
     def _fs(self) -> fs.FileSystem:
-        return _filesystem("/" if self.is_local else "/".join(self.uri.split("/")[:3]))
+        root = Location("/".join(self.uri.split("/")[:3]), self.query)
+        return _filesystem("/" if self.is_local else str(root))
 
     def exists(self) -> bool:
         return self._fs.get_file_info(self._path).type != fs.FileType.NotFound
@@ -101,8 +110,14 @@ class Location:
                 os.fsync(file.fileno())
             draft.replace(path)
         except OSError as error:
-            draft.unlink(missing_ok=True)
             raise OSError(error.errno, error.strerror, self.uri) from None
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def delete_drafts(self) -> None:
+        """Clear this folder of what killed writers left. Nobody may be writing to it."""
+        for draft in Path(self.uri).glob(f".{'[0-9a-f]' * 32}.partial") if self.is_local else ():
+            draft.unlink()
 
     def copy_to(self, target: "Location") -> None:
         if self.is_file():

@@ -1,11 +1,10 @@
 """What a policy may know before its first step."""
 
-import math
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -89,13 +88,23 @@ class Problem:
 
     def checked_feedback(self, arm: Any, reward: Any) -> tuple[int, float]:
         """An arm's position and its reward, or an InputError if they cannot be learnt from."""
-        with suppress(TypeError):
-            if 0 <= operator.index(arm) < self.arms and math.isfinite(reward):
+        with suppress(TypeError, ValueError):
+            low, high = self._possible_rewards
+            if 0 <= operator.index(arm) < self.arms and low <= reward <= high:
                 return int(arm), float(reward)
         raise InputError(
             f"cannot learn from arm {arm!r} with reward {reward!r}; give a position from 0 to "
-            f"{self.arms - 1}, and a finite number"
+            f"{self.arms - 1}, and {self._reward_rule}"
         )
+
+    @cached_property
+    def _possible_rewards(self) -> tuple[float, float]:
+        """The scale, with room for its ends to have been rounded to single precision."""
+        return self.low - 1e-6 * abs(self.low), self.high + 1e-6 * abs(self.high)
+
+    @property
+    def _reward_rule(self) -> str:
+        return f"a reward on the environment's scale of {self.low:g} to {self.high:g}"
 
     def check_log(self, log: Log) -> None:
         """Raise an InputError unless every row of `log` can be learnt from."""
@@ -104,9 +113,16 @@ class Problem:
         if not len(log):
             return
         for name, shape, kinds, low, high, rule in (
-            ("arm", (), "iu", 0, self.arms, f"a position from 0 to {self.arms - 1}"),
-            ("user", (), "iu", UNKNOWN_USER, self.users, f"-1 or a position below {self.users}"),
-            ("reward", (), "biuf", -1e300, 1e300, "a finite number"),
+            ("arm", (), "iu", 0, self.arms - 1, f"a position from 0 to {self.arms - 1}"),
+            (
+                "user",
+                (),
+                "iu",
+                UNKNOWN_USER,
+                self.users - 1,
+                f"-1 or a position below {self.users}",
+            ),
+            ("reward", (), "biuf", *self._possible_rewards, self._reward_rule),
             ("context", (self.features,), "biuf", -1e300, 1e300, "finite numbers"),
         ):
             column, expected = getattr(log, name), (len(log), *shape)
@@ -114,7 +130,7 @@ class Problem:
                 raise InputError(f"the log's {name} has shape {column.shape}, not {expected}")
             if column.size and not (
                 column.dtype.kind in kinds
-                and low <= float(column.min()) <= float(column.max()) < high
+                and low <= float(column.min()) <= float(column.max()) <= high
             ):
                 raise InputError(f"cannot learn from this log: each row's {name} must be {rule}")
         if (log.period != log.period[0]).any():

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from recbandit_envs.core.location import Location
 from recbandit_envs.files.folder import File
 
 log = logging.getLogger("recbandit")
+RETRY_SECONDS = (1.0, 3.0, 9.0)
 
 
 class PublicDataset(NamedTuple):
@@ -51,18 +53,52 @@ def download(name: str, folder: Location) -> Location:
             continue
         log.info("Downloading %s/%s. %s.", site, filename, dataset.licence)
         path.unlink(missing_ok=True)
-        try:
-            show = sys.stderr.isatty()
-            pooch.retrieve(f"{site}/{filename}", checksum, filename, path.parent, progressbar=show)
-            if not _is_intact(path, checksum):
-                raise ValueError
-        except (OSError, ValueError) as error:
-            cause = "it arrived damaged" if isinstance(error, ValueError) else type(error).__name__
-            raise InputError(
-                f"could not fetch {filename} ({cause}); download {site}/{filename} "
-                f"and put it in {folder}"
-            ) from None
+        for wait in (*RETRY_SECONDS, None):
+            if (fault := _fetch(f"{site}/{filename}", path, checksum)) is None:
+                break
+            if wait is None or not fault.may_pass:
+                raise InputError(
+                    f"could not fetch {filename} ({fault.cause}); download {site}/{filename} "
+                    f"and put it in {folder}"
+                )
+            log.info("That failed (%s); trying again in %g s", fault.cause, wait)
+            time.sleep(wait)
     return folder / f"{name}.zip" if f"{name}.zip" in dataset.files else folder
+
+
+class _Fault(NamedTuple):
+    cause: str
+    may_pass: bool
+
+
+def _fetch(address: str, path: Path, checksum: str | None) -> _Fault | None:
+    """`address` is a URL, or a file in a mirror that is a folder."""
+    import pooch
+    import requests
+
+    try:
+        if address.startswith(("http://", "https://")):
+            pooch.retrieve(
+                address, checksum, path.name, path.parent, progressbar=sys.stderr.isatty()
+            )
+        elif (file := Location.of(address)).is_file():
+            with file.open() as content:
+                Location.of(path).write(content)
+        else:
+            return _Fault("the mirror does not have it", may_pass=False)
+    except requests.HTTPError as error:
+        status, reason = error.response.status_code, error.response.reason
+        return _Fault(f"the server answered {status} {reason}", status >= 500 or status == 429)
+    except requests.RequestException as error:
+        if isinstance(error, requests.ConnectionError):
+            return _Fault("the server cannot be reached", may_pass=False)
+        return _Fault(f"the transfer broke off: {type(error).__name__}", may_pass=True)
+    except ValueError:  # Its checksum is wrong.
+        pass
+    if _is_intact(path, checksum):
+        return None
+    path.unlink(missing_ok=True)
+    return _Fault("it arrived damaged", may_pass=False)
 
 
 def _is_intact(path: Path, checksum: str | None) -> bool:

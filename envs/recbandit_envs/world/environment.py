@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats, Ints, Mask
 from recbandit_envs.core.digests import digest
 from recbandit_envs.core.domain import Domain
+from recbandit_envs.core.folders import Files, FolderFormat, Stored
 from recbandit_envs.core.history import Interactions
 from recbandit_envs.core.home import output_location
 from recbandit_envs.core.location import Location, Where
 from recbandit_envs.core.pairs import Pairs, as_masks, pairs_of
-from recbandit_envs.core.records import FolderFormat
 from recbandit_envs.world.facts import Description, Facts
 from recbandit_envs.world.rewards import Grades, ObservedReward, Reward
 from recbandit_envs.world.stored import RULES, from_stored, to_arrays, to_record
@@ -175,12 +175,23 @@ class Environment(Domain):
             sizes["held_out_ratings"] = len(self.held_out.users) if self.held_out else 0
         return cast(Description, {**identity, **sizes, **self.facts})
 
+    def to_files(self) -> Files:
+        return ENVIRONMENT_FOLDER.pack(to_record(self), to_arrays(self))
+
     def save(self, where: Where) -> None:
-        folder = output_location(where)
-        ENVIRONMENT_FOLDER.claim(folder)
-        ENVIRONMENT_FOLDER.write(folder, to_record(self), to_arrays(self))
+        ENVIRONMENT_FOLDER.write(output_location(where), self.to_files())
 
     @classmethod
     def load(cls, where: Where) -> Self:
-        record, arrays, _ = ENVIRONMENT_FOLDER.read(Location.of(where))
-        return cls(**from_stored(record, arrays))
+        def read(stored: Stored) -> Any:
+            environment = cls(**from_stored(stored.record, stored.arrays()))
+            environment._check_sizes()
+            return environment
+
+        return ENVIRONMENT_FOLDER.open(Location.of(where), read)
+
+    def _check_sizes(self) -> None:
+        users, arms, features, periods = self.counts.values()
+        shapes = (self.contexts.shape, self.arm_features.shape, self.open_arms.shape)
+        if shapes != ((users, features), (arms, features), (periods, arms)):
+            raise ValueError("its ids do not match its arrays")

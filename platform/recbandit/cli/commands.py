@@ -1,7 +1,9 @@
 """Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import json
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from inspect import Parameter, signature
 from typing import Annotated, Any
 
@@ -43,6 +45,18 @@ def _assignments(settings: list[str] | None, *arguments: str) -> dict[str, Any]:
     return values
 
 
+@contextmanager
+def _users_code() -> Iterator[None]:
+    """Keep what a policy prints out of the results, and do not let it end the command quietly."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except SystemExit as error:
+        from recbandit_envs.core.errors import cause_of
+
+        raise recbandit.InputError(f"the policy stopped: {cause_of(error)}") from None
+
+
 @app.command()
 def sweep(
     spec: Annotated[str, _argument("SPEC", "A YAML file, or a built-in name such as demo.")],
@@ -58,9 +72,12 @@ def sweep(
     if dry_run:
         from recbandit.sweeps import prepare
 
-        show.plan(*prepare(spec, out, _assignments(settings)))
+        with _users_code():
+            planned = prepare(spec, out, _assignments(settings))
+        show.plan(*planned)
         return
-    result = recbandit.sweep(spec, out, _assignments(settings))
+    with _users_code():
+        result = recbandit.sweep(spec, out, _assignments(settings))
     show.sweep(result)
     raise typer.Exit(1 if result.errors else 0)
 
@@ -91,7 +108,8 @@ def build(
     from recbandit_envs.world.environment import ENVIRONMENT_FOLDER
 
     ENVIRONMENT_FOLDER.check_free(output_location(out))
-    options = _assignments(settings, "source") | ({"format": format} if format else {})
+    flags = {"format": format} if format else {}
+    options = _assignments(settings, "source", *flags) | flags
     environment = recbandit.build(source, **options)
     environment.save(out)
     show.overview(environment)
@@ -145,6 +163,9 @@ def run(
     seeds: Annotated[int, _option("How many runs.")] = DEFAULT_SEEDS,
     settings: Settings = None,
     save: Annotated[str | None, _option("Keep the last seed's policy.", metavar="DIR")] = None,
+    overwrite: Annotated[
+        bool, _option("Let --save replace a policy that has real feedback.", "--overwrite")
+    ] = False,
     log: Annotated[
         str | None, _option("Write the last seed's choices as Parquet.", metavar="FILE")
     ] = None,
@@ -153,20 +174,27 @@ def run(
 ) -> None:
     """Run one configuration in this process."""
     from recbandit.cli import show
+    from recbandit.serving.lineage import Lineage
     from recbandit_envs.core.home import output_location
     from recbandit_tuning.artifacts.policy_folder import POLICY_FOLDER
 
-    if save:
-        POLICY_FOLDER.check_free(output_location(save))
-    parameters = _assignments(settings, "environment", "policy")
-    options: dict[str, Any] = {"seeds": seeds, "log_file": log, **conditions, **parameters}
-    result = recbandit.run(folder, policy, **options)
+    if overwrite and not save:
+        raise recbandit.InputError("--overwrite is for the folder that --save names")
+    if save:  # Said before the run, which may be long.
+        POLICY_FOLDER.check_free(
+            output_location(save), None if overwrite else Lineage().check_replaces
+        )
+    options: dict[str, Any] = {"seeds": seeds, "log_file": log, **conditions}
+    parameters = _assignments(settings, "environment", "policy", *options)
+    with _users_code():
+        result = recbandit.run(folder, policy, **options, **parameters)
     if as_json:
         print(json.dumps(result.to_dict(), indent=2, ensure_ascii=False))
     else:
         show.run(result)
     if save:
-        result.trained.save(save)
+        with _users_code():
+            result.trained.save(save, overwrite=overwrite)
 
 
 @app.command()
@@ -202,6 +230,9 @@ def recommend(
     history: Annotated[str | None, _option("Rows of item, rating[, user].", metavar="FILE")] = None,
     contexts: Annotated[str | None, _option("A column for each feature.", metavar="FILE")] = None,
     top: Annotated[int, _option("Arms for each user.", metavar="K")] = 10,
+    exclude: Annotated[
+        list[str] | None, _option("An item to leave out. Repeatable.", metavar="ID")
+    ] = None,
     settings: Annotated[
         list[str] | None,
         _option("The file's encoding, decimal or quoted.", "--set", metavar="KEY=VALUE"),
@@ -212,7 +243,12 @@ def recommend(
     """Print a trained policy's best arms for some users."""
     from recbandit.cli import show
 
-    trained = recbandit.load_policy(folder)
-    text = _assignments(settings, "user", "history", "contexts", "top")
-    ranked = trained.ranked(user or None, history, contexts, top, **text)
+    if as_json and as_csv:
+        raise recbandit.InputError("give one of --json and --csv")
+    text = _assignments(settings, "user", "history", "contexts", "top", "exclude")
+    with _users_code():
+        trained = recbandit.load_policy(folder)
+        ranked = list(
+            trained.ranked(user or None, history, contexts, top=top, exclude=exclude, **text)
+        )
     show.recommendations(ranked, "json" if as_json else "csv" if as_csv else "table")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -96,7 +97,7 @@ def plot_ratings(environment: Environment, file: str) -> None:
 def run(result: "RunResult") -> None:
     from recbandit_envs.world.reference import reference_levels
 
-    about, environment = result.configuration, result.trained.environment
+    about, environment = result.configuration, result.parts.environment
     conditions = Conditions.of(about)
     facts: ReferenceLevels = environment.facts
     if conditions.slate > 1 or environment.visits:
@@ -150,9 +151,10 @@ def plan(planned: "Plan", folder: Location) -> None:
             {"setting": branch.setting, "policy": entry.label, "values": choices, "to run": work}
         )
     table(rows, left=("setting", "policy", "values", "to run"))
+    fresh = " or ".join(map(str, sorted(set(planned.fresh_seeds.values()))))
     say(
         "",
-        f"{planned.trial_count:,} trials, then each policy's best on {spec.fresh_seeds} fresh "
+        f"{planned.trial_count:,} trials, then each policy's best on {fresh} fresh "
         f"seeds{', and on real feedback' if planned.real_evaluators else ''}.",
     )
 
@@ -192,6 +194,8 @@ def sweep(result: "SweepResult") -> None:
 def recommendations(ranked: Iterable["Recommendation"], form: str) -> None:
     rows = [row._asdict() for row in ranked]
     if form == "json":
+        # JSON has no infinity, which a policy may give an arm that it has not tried.
+        rows = [row if math.isfinite(row["score"]) else row | {"score": None} for row in rows]
         print(json.dumps(rows, indent=2, ensure_ascii=False))
     elif form == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")

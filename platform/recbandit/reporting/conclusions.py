@@ -5,6 +5,7 @@ import math
 from recbandit.reporting import words
 from recbandit_tuning.evaluation.statistics import Estimate
 from recbandit_tuning.registry import NOT_LEARNING
+from recbandit_tuning.sweep.fresh_seeds import ENOUGH_SEEDS
 from recbandit_tuning.sweep.ranking import Finalist, Ranking
 from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.store import Overview
@@ -25,19 +26,26 @@ def conclusion(ranking: Ranking, facts: Overview) -> str:
         sentences.append(_below_best_arm(ranking, facts))
         if ranking.absent:
             sentences.append(f"Left out for lack of results: {_listed(ranking.absent)}.")
+        if ranking.failed:
+            sentences.append(f"These failed: {_listed([trial.title for trial in ranking.failed])}.")
     sentences.append(words.failed_fidelity(facts))
     return f"On {ranking.setting}{cut}: {' '.join(filter(None, sentences))}"
 
 
 def _verdict(ranking: Ranking) -> str:
     leader, *tied = ranking.tied
-    name, samples = leader.trial.title, len(leader.losses)
+    name, samples = leader.trial.title, ranking.seeds
     if ranking.leads_by_default:
         return f"there is no winner. {name} leads, but not every policy has run."
     if ranking.verdict is None:
         return f"there is no winner. {name} leads, but real feedback is against it."
     if ranking.verdict == "best":
         return f"{name} is best."
+    if ranking.is_clear and ranking.absent:
+        return f"{name} leads, but not every policy has run."
+    if ranking.is_clear:
+        advice = f"set fresh_seeds: {ENOUGH_SEEDS}"
+        return f"{name} leads, but its lead may be luck with so few seeds; {advice}."
     if len(ranking.finalists) == 1:
         return f"{name} leads, and no other policy competes."
     if not tied:

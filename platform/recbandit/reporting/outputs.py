@@ -7,7 +7,7 @@ import pandas as pd
 from recbandit.reporting.tables import Tables
 from recbandit.reporting.words import spreadsheet_text
 from recbandit_envs.core.location import Location
-from recbandit_envs.core.records import read_record, write_record
+from recbandit_envs.core.records import read_if_whole, write_record
 
 OUTPUTS = ("summary.csv", "curves.csv", "report.html", "figures")
 FIGURE_LIST = ".made.json"
@@ -30,7 +30,7 @@ def write_outputs(tables: Tables) -> None:
 def _prune(folder: Location, current: Iterable[str]) -> None:
     """Delete what an earlier report made and this one did not. Other files are the user's."""
     listing = folder / FIGURE_LIST
-    for name in set(read_record(listing)["names"] if listing.exists() else ()) - set(current):
+    for name in set(read_if_whole(listing).get("names", ())) - set(current):
         (folder / name).delete()
     write_record(listing, {"names": sorted(current)})
 

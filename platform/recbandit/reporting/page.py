@@ -57,7 +57,8 @@ def _section(
     runner_up = ranking.baseline if ranking.baseline is not ranking.finalists[0] else None
     compared = [ranking.finalists[0], *([runner_up] if runner_up else ranking.finalists[1:2])]
     steps = np.diff(period_starts(ranking.setting.conditions.steps, facts["periods"]))[:, None]
-    shares = {f.trial.label: results.store.pulls(f.trial.key) / steps for f in compared}
+    pulls = {finalist.trial.label: results.store.pulls(finalist.trial.key) for finalist in compared}
+    shares = {label: counts / steps for label, counts in pulls.items() if counts is not None}
     return {
         "ranking": ranking,
         "conclusion": conclusion(ranking, facts),
@@ -71,6 +72,6 @@ def _section(
         "most_regret": ranking.finalists[-1].fresh.regret or 1,
         "curves": embed(f"{name}-curves", figures.curves(ranking, facts, colours)),
         "effects": embed(f"{name}-parameters", figures.effects(rows)),
-        "choices": embed(f"{name}-arms", figures.choices(shares, facts)),
+        "choices": embed(f"{name}-arms", figures.choices(shares, facts) if shares else None),
         "logs": embed(f"{name}-logs", figures.logs(ranking, facts, colours)),
     }

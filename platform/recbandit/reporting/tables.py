@@ -60,7 +60,7 @@ class Tables:
                 gaps = objective.values(measures) - objective.values(reference)
                 row |= _with_interval("vs_baseline", gaps)
         is_best = best.get((trial.setting, trial.label)) is trial
-        if is_best and (fresh := results.measures(trial, results.fresh_seeds)):
+        if is_best and (fresh := results.fresh_measures(trial)):
             row |= _with_interval(f"fresh_{objective.metric}", objective.values(fresh))
         if is_best and (real := results.real_rewards(trial)) is not None:
             row |= _with_interval("real_reward", real)

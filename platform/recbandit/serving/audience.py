@@ -25,8 +25,13 @@ class Audience(NamedTuple):
         return np.full(len(self.ids), UNKNOWN_USER) if self.users is None else self.users
 
 
+def as_ids(given: Any) -> list[str]:
+    """One id or many, as text."""
+    return [str(each) for each in ([given] if np.isscalar(given) else given)]
+
+
 def known_users(environment: Domain, users: Any) -> Audience:
-    ids = [str(user) for user in ([users] if np.isscalar(users) else users)]
+    ids = as_ids(users)
     if not environment.is_contextual:
         return Audience(ids, np.zeros((len(ids), 0)))
     rows = environment.user_rows

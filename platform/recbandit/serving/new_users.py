@@ -91,6 +91,15 @@ def kind_of(environment: Environment, header: Sequence[str]) -> str:
     return "contexts" if features and not history.required.keys() <= roles else "history"
 
 
+def column_names(environment: Environment) -> tuple[list[str], list[str]]:
+    """The usual spellings of a table's columns of ids, and of its column of ratings."""
+    columns = _history_columns(environment)
+    names = {**columns.required, **columns.optional}
+    ids = ["id", *names["user"], *names["item"]]
+    camel_case = [name.replace("_id", "Id") for name in ids]
+    return [*ids, *camel_case], list(names["rating"])
+
+
 def _context_columns(environment: Environment) -> ColumnSelection:
     roles = {f"feature '{name}'": [name] for name in environment.feature_names}
     return ColumnSelection(roles, {"id": ("id", *USER_NAMES)})

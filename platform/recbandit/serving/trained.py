@@ -1,21 +1,32 @@
 """A trained policy, and its recommendations."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field, field_validator
 
-from recbandit.serving.audience import Audience, known_users
-from recbandit_envs.core.arrays import Floats, Ints
+from recbandit.serving.audience import Audience, as_ids, known_users
+from recbandit.serving.lineage import Lineage
+from recbandit_envs.core.arrays import Floats, Ints, Mask
+from recbandit_envs.core.digests import digest
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.folders import Stored
 from recbandit_envs.core.home import input_location, output_location
 from recbandit_envs.core.location import Location, Where
+from recbandit_envs.core.options import Names, Options
 from recbandit_envs.core.request import UNKNOWN_USER, Request
 from recbandit_envs.world.environment import Environment
 from recbandit_tuning.artifacts.parameter_files import ParameterFile, files_of
-from recbandit_tuning.artifacts.policy_folder import read_policy, write_policy
+from recbandit_tuning.artifacts.policy_folder import (
+    POLICY_FOLDER,
+    PolicyParts,
+    origin_of,
+    pack_policy,
+    read_policy,
+)
 from recbandit_tuning.artifacts.snapshots import take_snapshot
 from recbandit_tuning.artifacts.user_code import UserCode, code_of
 from recbandit_tuning.policies.built_in import scores_of
@@ -23,12 +34,26 @@ from recbandit_tuning.policies.choices import Ranker
 from recbandit_tuning.policies.methods import overrides
 from recbandit_tuning.policies.policy import Policy, begin, same_settings
 from recbandit_tuning.registry import policy_name
-from recbandit_tuning.sweep.store import SWEEP_FOLDER, Store
+from recbandit_tuning.sweep.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
 
 log = logging.getLogger("recbandit")
+
+
+DEFAULT_TOP = 10
+TEXT_OPTIONS = ("encoding", "decimal", "quoted")
+
+
+class _Asked(Options):
+    top: int = Field(DEFAULT_TOP, ge=1)
+    exclude: Names
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _as_ids(cls, given: Any) -> list[str]:
+        return [] if given is None else as_ids(given)
 
 
 class Recommendation(NamedTuple):
@@ -47,13 +72,14 @@ class TrainedPolicy:
     policy: Policy
     code: UserCode | None = field(default=None, repr=False)
     """A user's modules as they were when it ran. Their files may have changed since."""
-    files: dict[str, ParameterFile] | None = field(default=None, repr=False)
+    files: Mapping[str, ParameterFile] | None = field(default=None, repr=False)
     """Likewise, what its Path parameters named."""
+    lineage: Lineage = field(default_factory=Lineage, repr=False)
 
     def afresh(self, seed: int | None = None) -> Self:
         """The same settings with nothing learnt, so that only real feedback counts."""
         policy = begin(same_settings(self.policy), self.policy.problem, seed)
-        return replace(self, policy=policy)
+        return replace(self, policy=policy, lineage=Lineage.of(policy, "run"))
 
     def recommend(
         self, user: Any = None, *, history: Any = None, contexts: Any = None, **options: Any
@@ -61,6 +87,7 @@ class TrainedPolicy:
         """The best `top` (10) arms for known users, for rating histories or for contexts.
 
         `history` is {item: rating}, and `contexts` an array; either may be a DataFrame or a file.
+        `exclude` lists items that nobody is given. Other options say how a table's text is read.
         """
         import pandas as pd
 
@@ -68,39 +95,40 @@ class TrainedPolicy:
         return pd.DataFrame(ranked, columns=Recommendation._fields)
 
     def ranked(
-        self,
-        user: Any,
-        history: Any,
-        contexts: Any,
-        top: int = 10,
-        **text: Any,
+        self, user: Any, history: Any, contexts: Any, **options: Any
     ) -> Iterator[Recommendation]:
-        env = self.environment
+        text = {name: options.pop(name) for name in TEXT_OPTIONS if name in options}
+        asked, env = _Asked.parse(options, "recommend"), self.environment
+        table = contexts if history is None else history
         given = sum(source is not None for source in (user, history, contexts))
         if given > 1 or (env.is_contextual and not given):
             raise InputError("give one of user, history and contexts, to say who is asking")
-        if top < 1:
-            raise InputError("top must be at least 1")
-        if history is None and contexts is None:
-            return self._top(known_users(env, "anyone" if user is None else user), top)
+        if text and (table is None or isinstance(table, Mapping | np.ndarray | list | tuple)):
+            raise InputError(f"{next(iter(text))} says how a file is read, and none was given")
+        available = _available(env, asked.exclude)
+        if table is None:
+            return self._top(
+                known_users(env, "anyone" if user is None else user), available, asked.top
+            )
         from recbandit.serving import new_users  # The readers take a while to import.
 
-        if history is not None:
-            return self._top(new_users.from_histories(env, history, text), top)
-        if not env.is_contextual:
+        if history is None and not env.is_contextual:
             raise InputError("this environment has no contexts; all users get the same arms")
-        return self._top(new_users.from_contexts(env, contexts, text), top)
+        read = new_users.from_contexts if history is None else new_users.from_histories
+        return self._top(read(env, table, text), available, asked.top)
 
-    def _top(self, people: Audience, top: int) -> Iterator[Recommendation]:
+    def _top(self, people: Audience, available: Mask, top: int) -> Iterator[Recommendation]:
         env = self.environment
-        for person, (arms, scores) in zip(people.ids, self._best(people, top), strict=True):
+        for person, (arms, scores) in zip(
+            people.ids, self._best(people, available, top), strict=True
+        ):
             for rank, (arm, score) in enumerate(zip(arms.tolist(), scores, strict=True), start=1):
                 names = (env.arm_ids[arm], env.arm_titles[arm])
                 yield Recommendation(person, rank, *names, float(score))
 
-    def _best(self, people: Audience, top: int) -> Iterator[tuple[Ints, Floats]]:
+    def _best(self, people: Audience, available: Mask, top: int) -> Iterator[tuple[Ints, Floats]]:
         """Each person's best open arms, and their scores."""
-        requests, arm_count = self._requests(people), len(self.environment.arm_ids)
+        requests, arm_count = self._requests(people, available), len(self.environment.arm_ids)
         if not overrides(self.policy, "scores"):
             ranker = Ranker(self.policy)
             for request in requests:
@@ -116,29 +144,56 @@ class TrainedPolicy:
                 arms = arms[np.argsort(-scores[arms], kind="stable")[:top]]
                 yield arms, scores[arms]
 
-    def _requests(self, people: Audience) -> Iterator[Request]:
-        """As if each person came in the last period. What they have rated is closed."""
+    def _requests(self, people: Audience, available: Mask) -> Iterator[Request]:
+        """What a person has rated is closed to them."""
         env, users = self.environment, people.positions.tolist()
         for row, (user, context) in enumerate(zip(users, people.contexts, strict=True)):
-            open_arms = env.open_arms[-1].copy()
+            open_arms = available.copy()
             if user != UNKNOWN_USER and (env.visits or env.history):
                 open_arms &= ~env.rated_by(user)
             open_arms[list(people.rated.get(row, ()))] = False
             yield Request(user, context, open_arms)
 
-    def save(self, where: Where) -> None:
-        policy, snapshot = self.policy, take_snapshot(self.policy, self.environment)
+    def save(self, where: Where, *, overwrite: bool = False) -> None:
+        """Save it, all or nothing.
+
+        It replaces its own earlier versions, and a policy that came straight from a run. Any
+        other may hold real feedback, and is replaced only with `overwrite`.
+        """
+        policy, origin = self.policy, self.lineage.origin_now(self.policy)
+        snapshot = take_snapshot(policy, self.environment)
         if (name := policy_name(policy)).startswith("__main__:"):
             log.warning("Only a program that defines %s can load it; move it to a module", name)
-        folder, code = output_location(where), self.code or code_of(policy)
-        files = self.files or files_of(policy)
-        write_policy(folder, self.environment, policy, policy.problem, snapshot, code, files)
+        carried = (self.code or code_of(policy), self.files or files_of(policy))
+        files = pack_policy(
+            PolicyParts(self.environment, policy, *carried), policy.problem, snapshot, origin
+        )
+        self.lineage.revisions.add(digest(files[POLICY_FOLDER.manifest]))
+        approve = None if overwrite else self.lineage.check_replaces
+        POLICY_FOLDER.write(output_location(where), files, approve)
+
+
+def _available(environment: Environment, excluded: list[str]) -> Mask:
+    """The arms of the last period, less those excluded."""
+    if not excluded:
+        return environment.open_arms[-1]
+    items = {*environment.arm_ids, *(environment.catalogue.ids if environment.catalogue else ())}
+    if (unknown := set(excluded) - items) == set(excluded):
+        raise InputError(f"exclude has no known item; ids look like '{environment.arm_ids[0]}'")
+    if unknown:
+        log.warning("exclude has %d unknown items, such as %r", len(unknown), min(unknown))
+    return environment.open_arms[-1] & ~np.isin(environment.arm_ids, excluded)
 
 
 def load_policy(where: Where) -> TrainedPolicy:
     """Open a saved policy, or the winner of a sweep's folder. It needs neither Ray nor torch."""
+
+    def read(stored: Stored) -> TrainedPolicy:
+        parts = read_policy(stored)
+        return TrainedPolicy(*parts, Lineage.of(parts.policy, origin_of(stored), stored.revision))
+
     folder = input_location(where)
-    return TrainedPolicy(*read_policy(_winner(folder) if SWEEP_FOLDER.is_at(folder) else folder))
+    return POLICY_FOLDER.open(_winner(folder) if Store(folder).exists() else folder, read)
 
 
 def _winner(sweep: Location) -> Location:

@@ -1,26 +1,20 @@
-"""A sweep's winner as an MLflow model."""
+"""What MLflow loads as a winner's model. Logged models name this module, so it cannot move."""
 
-import tempfile
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import mlflow.pyfunc
+import numpy as np
 import pandas as pd
-from mlflow.entities import LoggedModelOutput, LoggedModelStatus
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+from mlflow.types.schema import AnyType
 
-from recbandit.reporting.columns import parameter_columns
 from recbandit.serving import new_users
-from recbandit.serving.trained import TrainedPolicy, load_policy
-from recbandit.tracking.mirror import PARENT, Mirror
-from recbandit_envs.core.location import Location
-from recbandit_tuning.sweep.results import Results
-from recbandit_tuning.sweep.saved_policies import winner_folder
-from recbandit_tuning.sweep.trial import Trial
+from recbandit.serving.trained import DEFAULT_TOP, TrainedPolicy, load_policy
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.files.header import normalise_name
+from recbandit_envs.world.environment import Environment
 
-WINNER = "winner-"
-LOGGED_FROM = "recbandit.logged."
-"""Starts the tag that names the folder from which a winner was logged."""
+OUTPUTS = {"user": "string", "rank": "long", "arm": "string", "title": "string", "score": "double"}
 
 
 class Recommender:
@@ -32,15 +26,26 @@ class Recommender:
     def get_raw_model(self) -> TrainedPolicy:
         return self.trained
 
-    def predict(self, model_input: Any) -> pd.DataFrame:
-        """The top ten arms for each user, from contexts, a column of ids, or histories."""
-        if isinstance(model_input, dict):
-            model_input = pd.DataFrame(model_input)
-        env, is_table = self.trained.environment, isinstance(model_input, pd.DataFrame)
-        kind = new_users.kind_of(env, list(map(str, model_input))) if is_table else "contexts"
-        return self.trained.recommend(
-            **{kind: model_input.iloc[:, 0] if kind == "user" else model_input}
-        )
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        """The best arms for each user, from contexts, a column of ids, or histories."""
+        env, kind, asking = self.trained.environment, "contexts", model_input
+        if isinstance(asking, dict | pd.DataFrame):
+            asking = _as_rows(pd.DataFrame(asking))
+            if asking.columns.empty:  # MLflow drops the columns that the signature lacks.
+                raise InputError("give a column named user, or item and rating, or the features")
+            kind = new_users.kind_of(env, list(map(str, asking)))
+        people = {kind: asking.iloc[:, 0] if kind == "user" else asking}
+        ranked = self.trained.recommend(**people, **params or {})
+        return ranked.replace(
+            {"score": [np.inf, -np.inf]}, np.nan
+        )  # JSON has null, but no infinity.
+
+
+def _as_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """MLflow turns a dictionary of lists of text into a single row of lists."""
+    is_packed = len(table) == 1 and not table.empty
+    packed = [name for name in table if is_packed and np.ndim(table[name].iloc[0])]
+    return table.explode(packed) if packed else table
 
 
 def _load_pyfunc(path: str) -> Recommender:
@@ -48,48 +53,18 @@ def _load_pyfunc(path: str) -> Recommender:
     return Recommender(load_policy(path))
 
 
-def log_winners(mirror: Mirror, results: Results) -> None:
-    """Tag a finished sweep's run with its winners, and with no earlier ones."""
-    stale = {tag for tag in mirror.tags[PARENT] if tag.startswith((WINNER, LOGGED_FROM))}
-    for ranking in results.rankings:
-        if folder := winner_folder(results, ranking):
-            setting, uri = ranking.setting, _log(mirror, ranking.leader.trial, folder)
-            # A script knows the steps that it asked for, and not what they were cut to.
-            cut_from = results.overview(setting).get("cut_from", [])
-            asked = (replace(setting.conditions, steps=steps) for steps in cut_from)
-            aliases = {WINNER + setting._replace(conditions=each).slug: uri for each in asked}
-            mirror.tag(aliases)
-            stale -= {WINNER + setting.slug, LOGGED_FROM + setting.slug, *aliases}
-    for tag in stale:
-        mirror.client.delete_tag(mirror.parent, tag)
+def signature_of(environment: Environment) -> ModelSignature:
+    """Ids are text, so that a server reads `007` as it is. Every column is optional.
 
-
-def _log(mirror: Mirror, trial: Trial, folder: Location) -> str:
-    """Log the model, unless it is there already, and return its URI."""
-    client, name, origin = (
-        mirror.client,
-        WINNER + trial.setting.slug,
-        LOGGED_FROM + trial.setting.slug,
+    Numbers have no fixed type, since MLflow would refuse whole numbers for a `double`.
+    """
+    ids, numbers = new_users.column_names(environment)
+    features = {normalise_name(name) for name in environment.feature_names}
+    types = {name: "string" for name in ids if normalise_name(name) not in features}
+    types |= dict.fromkeys([*numbers, *environment.feature_names], AnyType())
+    params = [ParamSpec("top", "long", DEFAULT_TOP), ParamSpec("exclude", "string", [], (-1,))]
+    return ModelSignature(
+        inputs=Schema([ColSpec(kind, name, required=False) for name, kind in types.items()]),
+        outputs=Schema([ColSpec(kind, name) for name, kind in OUTPUTS.items()]),
+        params=ParamSchema(params),
     )
-    if mirror.tags[PARENT].get(origin) == folder.name:
-        return mirror.tags[PARENT][name]
-    with tempfile.TemporaryDirectory() as scratch:
-        data, model = Path(scratch, "policy"), Path(scratch, "model")
-        folder.copy_to(Location.of(data))
-        mlflow.pyfunc.save_model(
-            str(model),
-            loader_module=__name__,
-            data_path=str(data),
-            pip_requirements=[f"recbandit=={mirror.record.versions['recbandit']}"],
-        )
-        parameters = {key: str(value) for key, value in parameter_columns(trial.parameters).items()}
-        logged = client.create_logged_model(
-            mirror.experiment, name, mirror.parent, params={"policy": trial.policy} | parameters
-        )
-        client.log_model_artifacts(logged.model_id, str(model))
-    client.finalize_logged_model(logged.model_id, LoggedModelStatus.READY)
-    client.log_outputs(
-        mirror.parent, [LoggedModelOutput(logged.model_id, trial.setting.conditions.steps)]
-    )
-    mirror.tag({name: (uri := f"models:/{logged.model_id}"), origin: folder.name})
-    return uri

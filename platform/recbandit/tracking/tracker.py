@@ -12,6 +12,8 @@ from recbandit.reporting.conclusions import conclusions
 from recbandit.reporting.outputs import OUTPUTS
 from recbandit.reporting.tables import Tables
 from recbandit.tracking import server
+from recbandit.tracking.mlflow_internals import DESCRIPTION_TAG
+from recbandit_envs.core.home import home
 from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.trial import Trial
 
@@ -70,7 +72,7 @@ class Tracker:
         return self._failure
 
     def _complete(self, mirror: "Mirror", tables: Tables) -> None:
-        from recbandit.tracking.model import log_winners
+        from recbandit.tracking.winners import log_winners
 
         results, record = self.results, self.results.record
         # Entries with different labels may share a trial, which has one run.
@@ -84,7 +86,7 @@ class Tracker:
                 key, {name: row.get(name, math.nan) for name in ("rank", *tables.comparisons)}
             )
         note = "\n\n".join(conclusions(results))
-        mirror.tag({"mlflow.note.content": note[:5000], "folder": str(results.store.folder)})
+        mirror.tag({DESCRIPTION_TAG: note[:5000], "folder": str(results.store.folder)})
         mirror.upload(results.store.folder, ["spec.yaml", *OUTPUTS])
         if record.finished:
             log_winners(mirror, results)
@@ -100,7 +102,8 @@ class Tracker:
             self._mirror = self._mirror or self._open()
             action(self._mirror)
         except Exception as error:  # Whatever is wrong with MLflow, the files are the record.
-            cause = f"MLflow at {server.tracking_uri()} failed: {type(error).__name__}: {error}"
+            place = os.environ.get("MLFLOW_TRACKING_URI") or home()
+            cause = f"MLflow at {place} failed: {type(error).__name__}: {error}"
             self._mirror, self._failure = None, server.without_password(cause).splitlines()[0][:300]
             advice = f"`recbandit report {self.results.store.folder}` fills it in later"
             log.warning("%s. Results are safe, and %s.", self._failure, advice)

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
 class ActorCritic(Agent):
     exploration: float = Field(0, ge=0, description="The weight of the entropy bonus")
+    output_gains = (0.01, 1.0)
 
-    def networks(self, inputs: int, hidden: tuple[int, ...]) -> tuple[Networks, Array]:
-        networks = Networks(inputs, hidden, (self.problem.arms, 1), "tanh")
-        return networks, networks.initial(self.rng, gains=(0.01, 1.0))
+    def networks(self, inputs: int, hidden: tuple[int, ...], arms: int) -> Networks:
+        return Networks(inputs, hidden, (arms, 1), "tanh")
 
     def preferences(self, contexts: Floats, open_arms: Mask, k: int) -> Preferences:
         chances = np.exp(self._log_chances(self.encode(contexts), open_arms), dtype=np.float64)

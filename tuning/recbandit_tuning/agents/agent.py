@@ -38,6 +38,8 @@ class Experience(NamedTuple):
 
 class Agent(BatchPolicy):
     presets: ClassVar[dict[str, dict[str, Any]]]
+    output_gains: ClassVar[tuple[float, ...] | None] = None
+    """For orthogonal initial weights. Without them, the weights start as torch's would."""
 
     preset: Literal["default", "paper"] = Field(
         "default", description="Sets the defaults below; paper is the first paper's settings"
@@ -53,8 +55,8 @@ class Agent(BatchPolicy):
         super().__init__(**preset | parameters)
 
     @abstractmethod
-    def networks(self, inputs: int, hidden: tuple[int, ...]) -> tuple[Networks, Array]:
-        """The architecture, whose first network scores the arms, and its initial weights."""
+    def networks(self, inputs: int, hidden: tuple[int, ...], arms: int) -> Networks:
+        """The architecture, whose first network scores the arms."""
 
     @abstractmethod
     def make_trainer(self) -> "Trainer": ...
@@ -63,9 +65,18 @@ class Agent(BatchPolicy):
     def train_on(self, fresh: Experience) -> None:
         """Learn from at least `batch_size` steps, all taken with the present weights."""
 
+    def check(self, problem: Problem) -> None:
+        self._networks_for(problem).check_size(self.rows_at_once(problem))
+
+    def rows_at_once(self, problem: Problem) -> int:
+        return min(self.batch_size, problem.steps) * problem.slate
+
+    def _networks_for(self, problem: Problem) -> Networks:
+        return self.networks(max(1, problem.features), (self.width,) * self.depth, problem.arms)
+
     def start(self) -> None:
-        inputs = max(1, self.problem.features)
-        self._networks, self.weights = self.networks(inputs, (self.width,) * self.depth)
+        self._networks = self._networks_for(self.problem)
+        self.weights = self._networks.initial(self.rng, self.output_gains)
         self._attach()
         self._waiting: list[Experience] = []
         self._waiting_steps = 0

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from recbandit_envs.core.arrays import Array, Floats, Mask
+from recbandit_envs.core.arrays import Floats, Mask
+from recbandit_envs.core.problem import Problem
 from recbandit_tuning.agents.agent import OURS, PAPER, Agent, Experience
 from recbandit_tuning.agents.network import Networks
 from recbandit_tuning.policies.batch import Preferences
@@ -30,9 +31,11 @@ class Dqn(Agent):
         "paper": PAPER | {"batch_size": 4, "exploration": 0.05, "minibatch_size": 32},
     }
 
-    def networks(self, inputs: int, hidden: tuple[int, ...]) -> tuple[Networks, Array]:
-        networks = Networks(inputs, hidden, (self.problem.arms,), "relu")
-        return networks, networks.initial(self.rng, gains=None)
+    def networks(self, inputs: int, hidden: tuple[int, ...], arms: int) -> Networks:
+        return Networks(inputs, hidden, (arms,), "relu")
+
+    def rows_at_once(self, problem: Problem) -> int:
+        return max(super().rows_at_once(problem), self.minibatch_size)
 
     def start(self) -> None:
         super().start()

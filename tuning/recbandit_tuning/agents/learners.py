@@ -4,7 +4,6 @@ RLlib's sampler and connectors are left out: on one-step episodes they cost far 
 Settings that the agents do not expose are Stable-Baselines3's defaults, as in the first paper.
 """
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -22,13 +21,9 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 
 from recbandit_envs.core.arrays import Array
 from recbandit_tuning.agents.network import Networks
+from recbandit_tuning.ray_internals import build_learner
 
 Batch = dict[str, torch.Tensor]
-
-# RLModule's own constructor sets off a warning about a deprecated class.
-logging.getLogger("ray._common.deprecation").addFilter(
-    lambda record: "RLModuleConfig" not in record.getMessage()
-)
 
 
 class FlatModule(TorchRLModule):  # type: ignore[misc]
@@ -98,10 +93,8 @@ class Trainer:
             action_space=Discrete(networks.outputs[0]),
             model_config={"networks": networks},
         )
-        self.learner = config.learner_class(config=config, module_spec=spec)
-        self.learner.build()
+        self.learner = build_learner(config, spec)
         self.learner.module[DEFAULT_MODULE_ID].weights.data = torch.from_numpy(weights)
-        self.learner.metrics = _Unrecorded()
         for group in self.learner.get_optimizer().param_groups:
             group.update(eps=adam_epsilon, fused=True)
 
@@ -114,15 +107,6 @@ class Trainer:
     def step(self, columns: dict[str, Array]) -> None:
         """The four parts of `Learner.update`, without its bookkeeping, which costs as much."""
         self.learner.apply_gradients(self.learner.postprocess_gradients(self.gradients(columns)))
-
-
-class _Unrecorded:
-    """Takes the place of a Learner's metrics, which nothing reads and which would pile up."""
-
-    def log_value(self, *_: Any, **__: Any) -> None:
-        pass
-
-    log_dict = log_value
 
 
 def a2c(networks: Networks, weights: Array, learning_rate: float, entropy: float) -> Trainer:

@@ -13,6 +13,10 @@ from typing import Any, Literal
 import numpy as np
 
 from recbandit_envs.core.arrays import Array
+from recbandit_envs.core.errors import InputError
+
+MAX_WEIGHTS = 20_000_000
+MAX_ACTIVATIONS = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,19 @@ class Networks:
     @cached_property
     def lengths(self) -> list[int]:
         return [length for rows, columns in self.shapes for length in (rows * columns, columns)]
+
+    def check_size(self, rows: int) -> None:
+        """Refuse networks that are too large to make, or to pass so many rows through at once."""
+        if (weights := sum(self.lengths)) > MAX_WEIGHTS:
+            raise InputError(
+                f"its networks would have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}; "
+                "lower the width or the depth"
+            )
+        if (values := rows * sum(columns for _, columns in self.shapes)) > MAX_ACTIVATIONS:
+            raise InputError(
+                f"a batch of {rows:,} rows would need {values:,} activations, and the limit is "
+                f"{MAX_ACTIVATIONS:,}; lower the batch's size or the width"
+            )
 
     def initial(self, rng: np.random.Generator, gains: Sequence[float] | None) -> Array:
         """Orthogonal weights with a gain for each output layer, or else torch's own default."""

@@ -1,6 +1,7 @@
 """Any of RLlib's own algorithms, with its own sampler, through Gymnasium."""
 
 import math
+import tempfile
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any, Literal
@@ -10,8 +11,10 @@ from pydantic import Field
 
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.world.environment import Environment
+from recbandit_tuning.agents.network import Networks
 from recbandit_tuning.evaluation.oracle import SelfPlaying
 from recbandit_tuning.evaluation.outcomes import Played
+from recbandit_tuning.ray_internals import build_algorithm
 
 MAX_RUNNERS = 1000
 
@@ -21,11 +24,17 @@ class StockAlgorithm(SelfPlaying):
 
     algorithm: Literal["PPO", "DQN", "APPO", "IMPALA"] = Field("PPO", description="RLlib's name")
     learning_rate: float | None = Field(None, gt=0, description="By default, the algorithm's")
-    batch_size: int | None = Field(None, ge=1, description="By default, the algorithm's")
+    batch_size: int | None = Field(None, ge=1, le=2**20, description="By default, the algorithm's")
     width: int = Field(32, ge=1, le=4096, description="Units in a hidden layer")
     depth: int = Field(2, ge=1, le=16, description="Hidden layers")
     env_runners: int = Field(0, ge=0, lt=MAX_RUNNERS, description="Remote samplers, a CPU each")
     envs_per_runner: int = Field(16, ge=1, le=4096, description="Episodes stepped together")
+
+    def check(self, problem: Problem) -> None:
+        # An observation may end with the arms' mask.
+        inputs = max(problem.features, problem.periods) + problem.arms
+        networks = Networks(inputs, (self.width,) * self.depth, (problem.arms, 1), "tanh")
+        networks.check_size(max(self.batch_size or 0, self.envs_per_runner))
 
     def helper_cpus(self) -> int | None:
         return self.env_runners
@@ -42,7 +51,8 @@ class StockAlgorithm(SelfPlaying):
         horizon = max(periods, math.ceil(total / (runners * width)))
         # After the horizon, the periods start again. That second pass is not counted.
         last_time = math.inf if periods == 1 else horizon
-        algorithm = self._config(environment, seed, width, horizon).build_algo()
+        logs = tempfile.TemporaryDirectory()
+        algorithm = build_algorithm(self._config(environment, seed, width, horizon), logs.name)
 
         def drain(runner: Any) -> list[tuple[int, Played]]:
             env = runner.env.unwrapped
@@ -69,6 +79,7 @@ class StockAlgorithm(SelfPlaying):
                         done += count
         finally:
             algorithm.stop()
+            logs.cleanup()
 
     def _config(self, environment: Environment, seed: int, width: int, horizon: int) -> Any:
         from ray.rllib.core.rl_module.rl_module import RLModuleSpec

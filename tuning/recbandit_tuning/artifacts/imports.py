@@ -36,8 +36,17 @@ def imported_sources(module: str, root_of: Callable[[str], Path | None]) -> dict
         for file in module_files(root, name):
             if (path := file.relative_to(root).as_posix()) not in sources:
                 sources[path] = file.read_bytes()
-                waiting += _imports(_parse(file, sources[path]), path.split("/")[:-1])
+                waiting += _imports_of(file, path, sources[path])
     return sources
+
+
+def imported_packages(sources: dict[str, bytes]) -> set[str]:
+    """The top-level packages that these files import, other than their own."""
+    modules = (
+        name for path, text in sources.items() for name in _imports_of(Path(path), path, text)
+    )
+    own = {path.partition("/")[0].removesuffix(".py") for path in sources}
+    return {name.partition(".")[0] for name in modules} - own
 
 
 @cache
@@ -76,8 +85,10 @@ def _parse(file: Path, text: bytes) -> list[ast.Import | ast.ImportFrom]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
-def _imports(statements: list[ast.Import | ast.ImportFrom], package: list[str]) -> Iterator[str]:
-    for node in statements:
+def _imports_of(file: Path, path: str, text: bytes) -> Iterator[str]:
+    """`path` is the file's below its root, from which relative imports start."""
+    package = path.split("/")[:-1]
+    for node in _parse(file, text):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         else:

@@ -2,64 +2,85 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from recbandit_envs.core.location import Location
+from recbandit_envs.core.folders import Files, FolderFormat, Stored
 from recbandit_envs.core.problem import Problem
-from recbandit_envs.core.records import FolderFormat
-from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.environment import ENVIRONMENT_FOLDER, Environment
 from recbandit_tuning.artifacts.migrations import upgraded
-from recbandit_tuning.artifacts.parameter_files import ParameterFile, located
+from recbandit_tuning.artifacts.parameter_files import ParameterFile
 from recbandit_tuning.artifacts.snapshots import Snapshot, restore
 from recbandit_tuning.artifacts.user_code import UserCode
 from recbandit_tuning.policies.parameters import parameters_of
 from recbandit_tuning.policies.policy import Policy, begin
 from recbandit_tuning.registry import make_policy, policy_name
 
-POLICY_FOLDER = FolderFormat("policy.json", "a saved policy")
+POLICY_FOLDER = FolderFormat("policy.json", "a saved policy", ("environment", "code", "files"))
+Origin = Literal["run", "sweep", "feedback"]
+"""What last taught a saved policy. What a run or a sweep made can be made again."""
 
 
-def write_policy(
-    folder: Location,
-    environment: Environment,
-    policy: Policy,
-    problem: Problem,
-    snapshot: Snapshot,
-    code: UserCode | None,
-    files: Mapping[str, ParameterFile],
-) -> None:
-    """`policy` gives only its name and parameters, so none of its code runs."""
-    paths = {name: f"files/{name}/{file.name}" for name, file in files.items()}
+class PolicyParts(NamedTuple):
+    environment: Environment
+    policy: Policy
+    code: UserCode | None
+    files: Mapping[str, ParameterFile]
+    """What its Path parameters name, by parameter."""
+
+
+def origin_of(stored: Stored) -> Origin:
+    """A policy that was saved without one may have learnt from anything."""
+    return stored.record.get("origin", "feedback")
+
+
+def pack_policy(parts: PolicyParts, problem: Problem, snapshot: Snapshot, origin: Origin) -> Files:
+    """The policy gives only its name and parameters, so none of its code runs."""
+    environment, policy, code, files = parts
+    paths = {name: f"{name}/{file.name}" for name, file in files.items()}
     record: dict[str, Any] = {
         "policy": policy_name(policy),
-        "parameters": parameters_of(policy) | paths,
+        "parameters": parameters_of(policy) | {name: f"files/{at}" for name, at in paths.items()},
         "files": list(paths),
+        "origin": origin,
         "steps": problem.steps,
         "slate": problem.slate,
         "feature_names": environment.feature_names,
         "arm_ids": environment.arm_ids,
     }
-    POLICY_FOLDER.claim(folder)
-    environment.save(folder / "environment")
-    for name, file in files.items():
-        (folder / paths[name]).write(file.content)
+    subfolders = {"environment": environment.to_files()}
+    if files:
+        subfolders["files"] = {paths[name]: file.content for name, file in files.items()}
     if code and not code.installed:
-        record["code"] = list(code.sources)
-        code.write(folder / "code")
-    POLICY_FOLDER.write(folder, record, snapshot)
+        record["code"], subfolders["code"] = list(code.sources), code.sources
+    return POLICY_FOLDER.pack(record, snapshot, subfolders)
 
 
-def read_policy(folder: Location) -> tuple[Environment, Policy, UserCode | None]:
+def read_policy(stored: Stored) -> PolicyParts:
     """The policy is ready to choose and to go on learning. A user's code is run."""
-    record, snapshot, version = POLICY_FOLDER.read(folder)
-    code = None
-    if "code" in record:
-        sources = {name: (folder / "code" / name).read() for name in record["code"]}
-        code = UserCode(Path(str(folder / "code")), sources, installed=False)
+    record, snapshot, environment = stored.record, stored.arrays(), environment_in(stored)
+    name, parameters, files, code = record["policy"], dict(record["parameters"]), {}, None
+    for key in record.get("files", ()):
+        file = stored.part("files") / parameters[key].removeprefix("files/")
+        files[key] = ParameterFile(file.name, stored.read(file))
+        parameters[key] = files[key].local_copy()  # A later save may replace the folder's.
+    if sources := code_in(stored):
+        code = UserCode(Path(str(stored.part("code"))), sources, installed=False)
         code.make_importable()
-    name, parameters = record["policy"], record["parameters"]
-    parameters |= {key: located(parameters[key], folder) for key in record.get("files", ())}
-    policy, environment = make_policy(name, parameters), Environment.load(folder / "environment")
+    policy = make_policy(name, parameters)
     begin(policy, Problem.of(environment, record["steps"], record.get("slate", 1)))
-    restore(policy, upgraded(snapshot, version, name, parameters))
-    return environment, policy, code
+    restore(policy, upgraded(snapshot, stored.version, name, parameters))
+    return PolicyParts(environment, policy, code, files)
+
+
+def code_in(stored: Stored) -> Files:
+    return {path: stored.read(stored.part("code") / path) for path in stored.record.get("code", ())}
+
+
+def environment_in(stored: Stored) -> Environment:
+    folder = stored.part("environment")
+    stored.read(folder / ENVIRONMENT_FOLDER.manifest)  # Which in turn vouches for its arrays.
+    environment = Environment.load(folder)
+    for names in ("arm_ids", "feature_names"):
+        if stored.record[names] != getattr(environment, names):
+            raise ValueError(f"the policy learnt on other {names} than its environment has")
+    return environment

@@ -5,12 +5,14 @@ are. Any other has all of its attributes pickled into one array of bytes. That i
 loading a user's policy runs the user's code in any case.
 """
 
+from contextlib import suppress
 from random import Random
 from typing import Any
 
 import numpy as np
 
 from recbandit_envs.core.arrays import Array
+from recbandit_envs.core.digests import digest
 from recbandit_envs.core.domain import Domain
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.request import Request
@@ -18,7 +20,12 @@ from recbandit_tuning.artifacts.parameter_files import paths_of
 from recbandit_tuning.policies.choices import Ranker
 from recbandit_tuning.policies.methods import method, overrides
 from recbandit_tuning.policies.parameters import PARAMETERS
-from recbandit_tuning.policies.pickling import copy_of, dump_attributes, load_attributes
+from recbandit_tuning.policies.pickling import (
+    copy_of,
+    dump_attributes,
+    load_attributes,
+    pickled_state,
+)
 from recbandit_tuning.policies.policy import Policy, begin, same_settings
 from recbandit_tuning.registry import BUILT_IN, policy_name
 
@@ -42,6 +49,14 @@ def take_snapshot(policy: Policy, domain: Domain) -> Snapshot:
         cause = str(error) if isinstance(error, InputError) else cause
         raise InputError(f"{type(policy).__name__} cannot be saved: {cause}") from error
     return snapshot
+
+
+def state_digest(policy: Policy) -> str:
+    """Changes whenever the policy learns. None of a user's methods is called."""
+    with suppress(InputError):  # It cannot be saved.
+        if policy_name(policy) in BUILT_IN:
+            return digest(*policy.snapshot().values())
+    return digest(pickled_state(policy))
 
 
 def restore(policy: Policy, snapshot: Snapshot) -> None:

@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.problem import Problem
 from recbandit_tuning.policies.methods import method
 from recbandit_tuning.policies.policy import Policy
@@ -45,8 +46,18 @@ class BuiltInPolicy(Traits, Policy):
 def scores_of(policy: Policy, users: Ints, contexts: Floats) -> Floats:
     """Users x arms, from any policy. A user may be unknown."""
     if isinstance(policy, BuiltInPolicy):
-        return policy.scores_for(users, contexts)
-    return np.asarray(method(policy, "scores")(contexts))
+        scores = policy.scores_for(users, contexts)
+    else:
+        scores = np.asarray(method(policy, "scores")(contexts), np.float64)
+    name, shape = type(policy).__name__, (len(contexts), policy.problem.arms)
+    if scores.shape != shape:
+        raise InputError(
+            f"{name}.scores gave the shape {scores.shape}, not contexts x arms {shape}"
+        )
+    if (is_nan := np.isnan(scores)).any():
+        arm = policy.problem.arm_ids[int(is_nan.any(axis=0).argmax())]
+        raise InputError(f"{name}.scores gave NaN for item {arm!r:.60}, so it cannot be ranked")
+    return scores
 
 
 def traits(policy: Policy) -> Traits:

@@ -12,6 +12,7 @@ from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import Request
 from recbandit_tuning.policies.best_arms import Rng
 from recbandit_tuning.policies.compiled import Algorithm, CompiledPolicy
+from recbandit_tuning.policies.untried import scores_from_means
 
 
 class GreedyState(NamedTuple):
@@ -51,8 +52,7 @@ class CountingPolicy(CompiledPolicy):
 
     def scores(self, contexts: Floats) -> Floats:
         pulls, totals = self._state.pulls, self._state.totals
-        means = np.where(pulls > 0, totals / np.maximum(pulls, 1e-300), self.problem.low)
-        return np.tile(means, (len(contexts), 1))
+        return scores_from_means(totals / np.maximum(pulls, 1), pulls > 0, self.problem, contexts)
 
 
 @inlined

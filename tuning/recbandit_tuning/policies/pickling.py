@@ -33,6 +33,11 @@ def dump_attributes(policy: Any) -> bytes:
     return data
 
 
+def pickled_state(policy: Any) -> bytes:
+    """Those attributes that can be pickled, for telling whether any has changed."""
+    return _dump_what_can_be(policy)[0]
+
+
 def load_attributes(policy: Any, data: bytes) -> None:
     """Give a pickle's attributes to a policy that has its `problem` and `rng`."""
     unpickler = _Unpickler(io.BytesIO(data))

@@ -18,6 +18,7 @@ from recbandit_envs.core.compiled import inlined, kernel
 from recbandit_envs.core.request import Request
 from recbandit_tuning.policies.best_arms import Rng
 from recbandit_tuning.policies.compiled import Algorithm, CompiledPolicy
+from recbandit_tuning.policies.untried import scores_from_means
 
 
 class Beliefs(NamedTuple):
@@ -106,8 +107,8 @@ class GaussianPolicy(CompiledPolicy):
         self.carry_over(beliefs.centres, share * (beliefs.pulls + beliefs.history_weight))
 
     def scores(self, contexts: Floats) -> Floats:
-        means = np.nan_to_num(self._state.beliefs.centres, posinf=self.problem.low)
-        return np.tile(means, (len(contexts), 1))
+        centres = self._state.beliefs.centres
+        return scores_from_means(centres, np.isfinite(centres), self.problem, contexts)
 
 
 class Thompson(GaussianPolicy):

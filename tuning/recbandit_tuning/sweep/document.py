@@ -1,12 +1,16 @@
 """Reading YAML the way that people mean it, and changing a value from the command line."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import yaml
 
 from recbandit_envs.core.errors import InputError, unknown
+
+MAX_CHARACTERS = 5_000_000
+MAX_VALUES = 500_000
+MAX_DEPTH = 40
 
 
 class _Loader(yaml.SafeLoader):
@@ -34,13 +38,42 @@ _Loader.add_implicit_resolver(  # YAML 1.1 reads 1e-4 as text.
 )
 
 
+def check_size(document: Any, where: object) -> None:
+    """Refuse values, or YAML's nodes, that would be too long with every alias written out."""
+    values = characters = 0
+    waiting = [(document, 0)]
+    while waiting:
+        value, depth = waiting.pop()
+        value = value.value if isinstance(value, yaml.Node) else value
+        value = list(value.items()) if isinstance(value, Mapping) else value
+        characters += len(value) if isinstance(value, str) else 0
+        values += len(value) if isinstance(value, list | tuple | range) else 0
+        if values > MAX_VALUES or characters > MAX_CHARACTERS:
+            raise InputError(
+                f"{where} is too large with its aliases written out; the limits are "
+                f"{MAX_VALUES:,} values and {MAX_CHARACTERS:,} characters"
+            )
+        if depth > MAX_DEPTH:
+            raise InputError(f"{where} contains itself, or is over the limit of {MAX_DEPTH} levels")
+        if isinstance(value, list | tuple):
+            waiting += [(part, depth + 1) for part in value]
+
+
 def parse_yaml(content: bytes | str, where: object) -> Any:
+    if len(content) > MAX_CHARACTERS:
+        raise InputError(f"{where} is over a spec's limit of {MAX_CHARACTERS:,} characters")
     try:
-        return yaml.load(content, _Loader)
+        loader = _Loader(content)
+        if (root := loader.get_single_node()) is None:
+            return None
+        check_size(root, where)  # An alias costs nothing until the values are made.
+        return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{where}{line}: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{where} is over the limit of {MAX_DEPTH} levels") from None
+    except yaml.YAMLError as error:
         raise InputError(f"{where} is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
 
 

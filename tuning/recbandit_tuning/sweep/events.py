@@ -1,13 +1,21 @@
-"""What the workers tell the driver."""
+"""What the driver hears of a sweep's work."""
 
 from typing import Any, Literal, NamedTuple
 
-from recbandit_tuning.sweep.plan import Chunk
+from recbandit_tuning.sweep.bundles import Chunk
 
 
 class Event(NamedTuple):
-    kind: Literal["live", "done", "failed", "fatal"]
-    """`failed` ends a trial, and `fatal` ends the sweep."""
+    """Each kind has its own `detail`."""
+
+    kind: Literal["queued", "started", "live", "printed", "done", "failed", "fatal"]
+    """
+    queued:  the chunk will run.
+    started: a user's code is about to run in the worker whose handle this is.
+    live:    the first seed has reached this (step, recent reward, regret).
+    printed: the policy's output is in this file.
+    failed:  the trial has ended, for this cause.
+    fatal:   the sweep must end, for this cause.
+    """
     chunk: Chunk
     detail: Any = None
-    """For `live`, the first seed's (step, recent reward, regret). For a fault, its cause."""

@@ -1,12 +1,11 @@
-"""What a sweep still has to run, stage by stage: grids and searches, then the finalists.
+"""What a sweep has to run: each policy's grid or search, and then its best on fresh seeds.
 
-Where there is real feedback, the finalists run on that too.
+Where there is real feedback, that finalist runs on it too.
 """
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import groupby, product
 from typing import Any, NamedTuple
 
 from recbandit_envs.core.digests import OUR_PACKAGES, digest
@@ -20,28 +19,26 @@ from recbandit_tuning.policies.built_in import traits
 from recbandit_tuning.policies.parameters import parameters_of
 from recbandit_tuning.policies.policy import Policy
 from recbandit_tuning.registry import make_policy
+from recbandit_tuning.sweep.bundles import Chunk
+from recbandit_tuning.sweep.fresh_seeds import default_fresh_seeds
 from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.search import Search
 from recbandit_tuning.sweep.spec import Entry, Spec
 from recbandit_tuning.sweep.trial import Setting, Trial
 
-STAGE_PIECES = 64
-"""A stage is cut into about this many bundles, of 1 to 30 seconds where seeds allow."""
 CHUNK_SECONDS = 0.02
 """What a chunk costs apart from its steps."""
 
 
-class Chunk(NamedTuple):
-    """Some seeds of one trial, with an estimate of their cost."""
+class Stage(NamedTuple):
+    """Work that can all run at once."""
 
-    trial: Trial
+    trials: list[Trial]
     seeds: range
-    seconds: float
-    helper_cpus: int
 
 
-Bundle = list[Chunk]
-"""What one Tune trial runs. Starting one costs more than a cheap chunk does."""
+Track = Iterator[Stage]
+"""Each stage must be over before the next is asked for."""
 
 
 @dataclass
@@ -79,10 +76,20 @@ class Plan:
         ]
         self.files: dict[str, ParameterFile] = {}
         """What the policies' Path parameters name, by path, as it was when the sweep began."""
-        for entry, setting in product(self.entries, self.evaluators):
+        self.cpus = spec.cpus
+        """The most that any trial takes."""
+        seconds = dict.fromkeys(self.evaluators, 0.0)
+        for entry, (setting, evaluator) in product(self.entries, self.evaluators.items()):
             if setting.environment in entry.environments:
                 with naming(f"{entry.label} on {setting.environment}"):
-                    self._check(entry, self.evaluators[setting])
+                    corners = self._checked_corners(entry, evaluator)
+                seconds[setting] += max(map(evaluator.seconds_per_seed, corners))
+                helpers = max(traits(policy).helper_cpus() or 0 for policy in corners)
+                self.cpus = max(self.cpus, spec.cpus + helpers)
+        self.fresh_seeds = {
+            setting: spec.fresh_seeds or default_fresh_seeds(spec.seeds, per_seed)
+            for setting, per_seed in seconds.items()
+        }
         self._contents = {
             name: digest(built.digest, built.user_ids, built.arm_ids)
             for name, built in environments.items()
@@ -91,6 +98,12 @@ class Plan:
     @property
     def trial_count(self) -> int:
         return sum(branch.entry.trials for branch in self.branches)
+
+    @property
+    def trials(self) -> list[Trial]:
+        """Those that have been chosen so far."""
+        every = (trial for branch in self.branches for trial in branch.trials)
+        return list({(t.key, t.environment, t.label): t for t in every}.values())
 
     def trial(self, branch: _Branch, point: dict[str, Any]) -> Trial:
         """Its key covers the environment, the conditions, the parameters and the code it runs."""
@@ -113,26 +126,33 @@ class Plan:
         self.files |= {p: ParameterFile.read(p) for p in paths.values() if p not in self.files}
         return {name: self.files[path] for name, path in paths.items()}
 
-    def stages(self, results: Results, planned: Callable[[], None]) -> Iterator[list[Bundle]]:
-        """Yield work that is missing. Each stage must be over before the next is asked for."""
-        record = results.record
-        record.controls = list(map(self._control, self.real_evaluators))
-        while fresh := [t for branch in self.branches for t in self._extend(branch, results)]:
-            every = (trial for branch in self.branches for trial in branch.trials)
-            record.trials = list({(t.key, t.environment, t.label): t for t in every}.values())
-            planned()
-            yield from self._until_done(fresh, results.seeds, results)
-        best = results.best_trials()
-        checks = [*filter(None, map(results.real_trial, best)), *record.controls]
-        yield from self._until_done([*best, *checks], results.fresh_seeds, results)
+    def tracks(self, results: Results) -> Iterator[Track]:
+        """One for each policy in each setting. They do not depend on each other."""
+        results.record.controls = list(map(self._control, self.real_evaluators))
+        for control in results.record.controls:
+            yield iter([self._fresh_stage([control], results)])
+        for _, branches in groupby(self.branches, lambda it: (it.setting, it.entry.label)):
+            yield self._track(list(branches), results)
+
+    def _track(self, branches: list[_Branch], results: Results) -> Track:
+        while added := [trial for branch in branches for trial in self._extend(branch, results)]:
+            yield Stage(added, results.seeds)
+        for best in results.best_of(trial for branch in branches for trial in branch.trials):
+            yield self._fresh_stage([best, *filter(None, [results.real_trial(best)])], results)
+
+    def _fresh_stage(self, trials: list[Trial], results: Results) -> Stage:
+        if not trials[0].is_real_check:
+            results.store.reopen_if_lost(trials[0].key)
+        return Stage(trials, results.fresh_seeds(trials[0].setting))
 
     def _control(self, setting: Setting) -> Trial:
         trial = self.trial(_Branch(Entry.plain("random", [setting.environment]), setting, {}), {})
         return trial if self.evaluators[setting].objective.over_users else trial.on_real_feedback
 
-    def _check(self, entry: Entry, evaluator: Evaluator) -> None:
-        for corner in entry.corners():
-            self.files_of(policy := make_policy(entry.policy, corner))
+    def _checked_corners(self, entry: Entry, evaluator: Evaluator) -> list[Policy]:
+        corners = [make_policy(entry.policy, corner) for corner in entry.corners()]
+        for policy in corners:
+            self.files_of(policy)
             evaluator.check(policy)
         idle = [name for name in entry.swept if name in traits(policy).period_parameters]
         if idle and evaluator.problem.periods == 1:
@@ -140,6 +160,7 @@ class Plan:
                 f"sweeping {idle[0]} changes nothing where there is one period; "
                 "use task: genres, or list this policy's environments"
             )
+        return corners
 
     def _extend(self, branch: _Branch, results: Results) -> list[Trial]:
         """Add a branch's next trials, if it has any left."""
@@ -158,36 +179,7 @@ class Plan:
         branch.trials += trials
         return trials
 
-    def _until_done(
-        self, trials: list[Trial], seeds: range, results: Results
-    ) -> Iterator[list[Bundle]]:
-        # A chunk that keeps killing its worker takes its bundle with it, so the rest then go alone.
-        for bundled in (True, False):
-            live = {t.key: t for t in trials if t.key not in results.record.errors}.values()
-            gaps = [(t, gap) for t in live for gap in results.store.missing(t.key, seeds)]
-            if not gaps:
-                return
-            yield self._bundles(gaps, bundled)
-
-    def _bundles(self, gaps: list[tuple[Trial, range]], bundled: bool) -> list[Bundle]:
-        uncut = [self._chunk(trial, seeds) for trial, seeds in gaps]
-        target = min(max(sum(chunk.seconds for chunk in uncut) / STAGE_PIECES, 1.0), 30.0)
-        bundles: list[Bundle] = []
-        room = 0.0
-        for whole in sorted(uncut, key=lambda chunk: -chunk.seconds / len(chunk.seeds)):
-            size = math.ceil(len(whole.seeds) / math.ceil(whole.seconds / target))
-            for start in range(0, len(whole.seeds), size):
-                seeds = whole.seeds[start : start + size]
-                seconds = whole.seconds * len(seeds) / len(whole.seeds)
-                alike = bundles and bundles[-1][0].helper_cpus == whole.helper_cpus
-                if not (bundled and alike and seconds <= room):
-                    bundles.append([])
-                    room = target
-                bundles[-1].append(whole._replace(seeds=seeds, seconds=seconds))
-                room -= seconds
-        return bundles
-
-    def _chunk(self, trial: Trial, seeds: range) -> Chunk:
+    def chunk(self, trial: Trial, seeds: range) -> Chunk:
         policy = make_policy(trial.policy, trial.parameters)
         evaluators = self.real_evaluators if trial.is_real_check else self.evaluators
         per_seed = evaluators[trial.setting].seconds_per_seed(policy)

@@ -8,6 +8,7 @@ from recbandit_envs.core.arrays import Floats
 from recbandit_tuning.evaluation.measures import Measures, Objective
 from recbandit_tuning.evaluation.statistics import Estimate, contenders, estimate
 from recbandit_tuning.registry import NOT_LEARNING
+from recbandit_tuning.sweep.fresh_seeds import ENOUGH_SEEDS
 from recbandit_tuning.sweep.trial import Setting, Trial
 
 
@@ -34,6 +35,8 @@ class Ranking:
     """The labels of policies that failed, or have not yet run all their seeds."""
     absent_leader: Trial | None
     """The trial that led on the first seeds, if it is absent."""
+    failed: list[Trial]
+    """The failed configurations of the policies that are present."""
     has_real_feedback: bool
     control: Finalist | None
     """`random` on the real feedback, whether or not the spec lists it."""
@@ -68,14 +71,26 @@ class Ranking:
 
     @property
     def leads_by_default(self) -> bool:
-        """Whether what the team would do anyway leads only while a candidate lacks results."""
-        return bool(self.absent) and self.leader.trial.policy in NOT_LEARNING
+        """Whether a policy lacks results, and the leader is a baseline or has beaten nobody."""
+        is_baseline = self.leader is self.baseline or self.leader.trial.policy in NOT_LEARNING
+        return bool(self.absent) and (is_baseline or len(self.finalists) == 1)
+
+    @property
+    def seeds(self) -> int:
+        return len(self.leader.fresh.regrets)
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the leader is ahead of every rival, and of the incumbent on real feedback."""
+        is_confirmed = bool(self.real_gain and self.real_gain.is_positive)
+        is_alone = len(self.tied) == 1 and (len(self.finalists) > 1 or is_confirmed)
+        return is_alone and (is_confirmed or not self.has_real_feedback)
 
     @property
     def verdict(self) -> Literal["best", "leads"] | None:
         """None if there is no winner: for lack of results, or since real feedback is against it.
 
-        `best` must be clearly ahead of every rival, and of the incumbent on any real feedback.
+        `best` must be clearly ahead, of all the policies that were asked for, on enough seeds.
         """
         if (
             self.absent_leader
@@ -83,9 +98,8 @@ class Ranking:
             or (self.real_gain and self.real_gain.is_negative)
         ):
             return None
-        is_confirmed = bool(self.real_gain and self.real_gain.is_positive)
-        is_alone = len(self.tied) == 1 and (len(self.finalists) > 1 or is_confirmed)
-        return "best" if is_alone and (is_confirmed or not self.has_real_feedback) else "leads"
+        is_decided = self.is_clear and not self.absent and self.seeds >= ENOUGH_SEEDS
+        return "best" if is_decided else "leads"
 
     @property
     def winner(self) -> Finalist | None:

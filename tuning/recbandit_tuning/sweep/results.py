@@ -1,6 +1,7 @@
 """From a sweep's stored outcomes to each trial's measures, the finalists and their rankings."""
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 
 from recbandit_envs.core.arrays import Floats
@@ -17,14 +18,20 @@ class Results:
     def __init__(self, store: Store, record: Record) -> None:
         self.store, self.record = store, record
         self.seeds = range(record.seeds)
-        self.fresh_seeds = range(FIRST_FRESH_SEED, FIRST_FRESH_SEED + record.fresh_seeds)
         self._measured: dict[tuple[str, range], Measures] = {}
+
+    def fresh_seeds(self, setting: Setting) -> range:
+        count = self.record.more_fresh_seeds.get(setting.slug, self.record.fresh_seeds)
+        return range(FIRST_FRESH_SEED, FIRST_FRESH_SEED + count)
+
+    def fresh_measures(self, trial: Trial) -> Measures | None:
+        return self.measures(trial, self.fresh_seeds(trial.setting))
 
     def measures(self, trial: Trial, seeds: range | None = None) -> Measures | None:
         """None until every seed has run."""
         wanted = (trial.key, seeds or self.seeds)
-        if wanted not in self._measured and not self.store.missing(*wanted):
-            self._measured[wanted] = Measures.of(self.store.read(*wanted))
+        if wanted not in self._measured and (outcomes := self.store.read(*wanted)):
+            self._measured[wanted] = Measures.of(outcomes)
         return self._measured.get(wanted)
 
     def objective(self, setting: Setting) -> Objective:
@@ -55,7 +62,7 @@ class Results:
     def real_rewards(self, trial: Trial) -> Floats | None:
         """Its reward a step on real feedback and fresh seeds, by group of the users who judge."""
         real = trial if trial.is_real_check else self.real_trial(trial)
-        if not (real and (fresh := self.measures(real, self.fresh_seeds)) and fresh.by_group):
+        if not (real and (fresh := self.fresh_measures(real)) and fresh.by_group):
             return None
         has_chosen = self.objective(trial.setting).over_users and trial.setting in self._with_choice
         return fresh.by_group.samples(JUDGING_HALF if has_chosen else EVERYONE)
@@ -74,9 +81,12 @@ class Results:
         return overview | levels if levels else overview
 
     def best_trials(self) -> list[Trial]:
+        return self.best_of(self.record.trials)
+
+    def best_of(self, trials: Iterable[Trial]) -> list[Trial]:
         """Each policy's best configuration, in each setting."""
         best: dict[tuple[Setting, str], tuple[float, Trial]] = {}
-        for trial in self.record.trials:
+        for trial in trials:
             if (loss := self.loss(trial)) is not None:
                 place = (trial.setting, trial.label)
                 if place not in best or loss < best[place][0]:
@@ -113,6 +123,7 @@ class Results:
         leader = min(rivals, key=lambda trial: (self.loss(trial), trial.label in absent))
         absent_leader = leader if leader.label in absent else None
         control = next((t for t in self.record.controls if t.setting == setting), None)
+        failed = [t for t in self.record.trials if t.setting == setting and self.error(t)]
         return Ranking(
             setting,
             objective,
@@ -120,12 +131,13 @@ class Results:
             baseline,
             absent,
             absent_leader,
+            failed=[trial for trial in failed if trial.label in present],
             has_real_feedback=control is not None,
             control=self._finalist(control) if control else None,
         )
 
     def _finalist(self, trial: Trial) -> Finalist | None:
-        if not (fresh := self.measures(trial, self.fresh_seeds)):
+        if not (fresh := self.fresh_measures(trial)):
             return None
         objective, real = self.objective(trial.setting), self.real_rewards(trial)
         losses = -real if objective.over_users and real is not None else objective.losses(fresh)

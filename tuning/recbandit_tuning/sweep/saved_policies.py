@@ -1,12 +1,18 @@
 """The policies that a sweep saves in its folder, and which of them are its winners."""
 
 import logging
+import uuid
 
 from recbandit_envs.core.digests import digest
+from recbandit_envs.core.errors import DamagedError
 from recbandit_envs.core.location import Location
-from recbandit_envs.core.records import read_record
 from recbandit_envs.world.environment import Environment
-from recbandit_tuning.artifacts.policy_folder import POLICY_FOLDER, write_policy
+from recbandit_tuning.artifacts.policy_folder import (
+    POLICY_FOLDER,
+    PolicyParts,
+    origin_of,
+    pack_policy,
+)
 from recbandit_tuning.policies.policy import Policy
 from recbandit_tuning.policies.warm_start import learns_from_history
 from recbandit_tuning.registry import make_policy
@@ -28,15 +34,15 @@ def save_policies(results: Results, plan: Plan) -> None:
     code = {entry.policy: entry.code for entry in plan.entries}
     for trial in (finalist.trial for ranking in results.rankings for finalist in ranking.finalists):
         folder = _policy_folder(results, trial)
-        # A folder is written once, since its owner may have trained the policy further.
-        if POLICY_FOLDER.is_at(folder) and read_record(folder / POLICY_FOLDER.manifest):
+        if _is_whole(folder):  # It is written once, since its owner may have trained it further.
             continue
         if (snapshot := results.store.snapshot(trial.key)) is not None:
             policy = make_policy(trial.policy, trial.parameters)
             environment = serving_environment(policy, plan.environments[trial.environment])
-            problem = plan.evaluators[trial.setting].problem
-            carried = (code[trial.policy], plan.files_of(policy))
-            write_policy(folder, environment, policy, problem, snapshot, *carried)
+            parts = PolicyParts(environment, policy, code[trial.policy], plan.files_of(policy))
+            files = pack_policy(parts, plan.evaluators[trial.setting].problem, snapshot, "sweep")
+            _make_room(folder)
+            POLICY_FOLDER.write(folder, files)
         elif code[trial.policy]:
             log.warning("%s could not be saved; recbandit.check_policy says why", trial.label)
     winners: dict[str, str | None] = {str(trial.setting): None for trial in results.record.trials}
@@ -49,13 +55,40 @@ def save_policies(results: Results, plan: Plan) -> None:
 def policy_folders(results: Results) -> list[Location]:
     """The finalists that were saved, each setting's from best to worst."""
     folders = (_policy_folder(results, f.trial) for r in results.rankings for f in r.finalists)
-    return list(filter(POLICY_FOLDER.is_at, folders))
+    return list(filter(_is_complete, folders))
 
 
 def winner_folder(results: Results, ranking: Ranking) -> Location | None:
     """None if the winner failed or could not be saved. A runner-up never stands in for it."""
     folder = ranking.winner and _policy_folder(results, ranking.winner.trial)
-    return folder if folder and POLICY_FOLDER.is_at(folder) else None
+    return folder if folder and _is_complete(folder) else None
+
+
+def _is_complete(folder: Location) -> bool:
+    stored = POLICY_FOLDER.found(folder)
+    return stored is not None and all(file.is_file() for file in stored.files)
+
+
+def _is_whole(folder: Location) -> bool:
+    """Unlike `_is_complete`, this reads every file."""
+    if stored := POLICY_FOLDER.found(folder):
+        try:
+            for file in stored.files:
+                stored.read(file)
+        except DamagedError:
+            return False
+    return stored is not None
+
+
+def _make_room(folder: Location) -> None:
+    """Clear a damaged policy's folder. What its owner may have taught it is kept beside it."""
+    stored = POLICY_FOLDER.found(folder)
+    is_unknown = folder.children() and not POLICY_FOLDER.is_marked(folder)
+    if is_unknown or (stored and origin_of(stored) != "sweep"):
+        aside = folder.parent / f"{folder.name}-damaged-{uuid.uuid4().hex[:6]}"
+        folder.copy_to(aside)
+        log.warning("%s was damaged and is rebuilt. What it held is in %s", folder, aside)
+    folder.delete()
 
 
 def _policy_folder(results: Results, trial: Trial) -> Location:

@@ -4,12 +4,13 @@ A search goes in rounds, and a round's suggestions depend only on the rounds bef
 the same suggestions on any number of workers, and after a kill.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from recbandit_envs.core.location import Location
-from recbandit_envs.core.records import read_record, write_record
+from recbandit_envs.core.records import read_if_whole, write_record
 from recbandit_tuning.sweep.spec import Range
 
 Point = dict[str, Any]
@@ -27,7 +28,7 @@ class Search:
 
     def next_round(self, losses: Sequence[float | None]) -> list[Point]:
         """The points that follow those whose `losses` are known. None stands for a failure."""
-        points = read_record(self.file)["points"] if self.file.exists() else []
+        points = read_if_whole(self.file).get("points", [])
         done = len(losses)
         # Rounds grow with the search, so that a long one can fill a cluster.
         size = max(ROUND, done // 4) if done else RANDOM_TRIALS
@@ -50,7 +51,14 @@ class Search:
             else FloatDistribution(span.low, span.high, span.log)
             for name, span in self.ranges.items()
         }
-        sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=len(points))
+        with warnings.catch_warnings():  # Optuna 4 calls these two experimental, and 5's defaults.
+            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            sampler = optuna.samplers.TPESampler(
+                n_startup_trials=RANDOM_TRIALS,
+                seed=len(points),
+                multivariate=True,
+                constant_liar=True,
+            )
         searcher = OptunaSearch(space, metric="loss", mode="min", sampler=sampler)
         worst = max((loss for loss in losses if loss is not None), default=0.0)
         for point, loss in zip(points, losses, strict=True):

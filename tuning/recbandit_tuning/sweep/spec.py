@@ -23,6 +23,7 @@ from recbandit_tuning.registry import make_policy, policy_class
 
 MAX_TRIALS = 10_000
 MAX_RUNS = 10_000_000
+MAX_CPUS = 1024
 DEFAULT_SEARCH_TRIALS = 20
 
 
@@ -44,7 +45,8 @@ class _FixedKeys(Options):
     policies: list[Any] = Field(min_length=1)
     seeds: int = Field(DEFAULT_SEEDS, ge=1, le=MAX_SEEDS)
     fresh_seeds: int | None = Field(None, ge=1, le=MAX_SEEDS)
-    cpus: int = Field(1, ge=1)
+    cpus: int = Field(1, ge=1, le=MAX_CPUS)
+    timeout: float | None = Field(None, ge=5)
 
 
 def _grid_of(condition: Condition) -> Any:
@@ -108,8 +110,11 @@ class Spec:
     grid: dict[str, list[int]]
     """The values of each of the conditions."""
     seeds: int
-    fresh_seeds: int
+    fresh_seeds: int | None
+    """None leaves it to the plan, which knows what a seed costs."""
     cpus: int
+    timeout: float | None
+    """The seconds for which a user's policy may show no progress before its trial fails."""
     resolved: dict[str, Any]
     """The document, with its defaults filled in and its paths made absolute."""
 
@@ -137,8 +142,9 @@ class Spec:
             entries=entries,
             grid={name: list(dict.fromkeys(getattr(top, name))) for name in CONDITIONS},
             seeds=top.seeds,
-            fresh_seeds=top.fresh_seeds or top.seeds,
+            fresh_seeds=top.fresh_seeds,
             cpus=top.cpus,
+            timeout=top.timeout,
             resolved=json.loads(json.dumps(resolved, default=_as_text)),
         )
         spec._check(where)

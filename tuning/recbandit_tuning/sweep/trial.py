@@ -48,6 +48,11 @@ class Trial:
         return self.key.endswith(self.REAL)
 
     @property
+    def is_users(self) -> bool:
+        """Whether it runs a user's code."""
+        return ":" in self.policy
+
+    @property
     def environment(self) -> str:
         return self.setting.environment
 

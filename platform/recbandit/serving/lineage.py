@@ -1,0 +1,40 @@
+"""What a trained policy may be saved over, so that real feedback is never lost unasked."""
+
+from dataclasses import dataclass, field
+
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.folders import Stored
+from recbandit_envs.core.location import Location
+from recbandit_tuning.artifacts.policy_folder import Origin, origin_of
+from recbandit_tuning.artifacts.snapshots import state_digest
+from recbandit_tuning.policies.policy import Policy
+
+
+@dataclass
+class Lineage:
+    """Where a policy in memory has come from."""
+
+    origin: Origin = "feedback"
+    state: str = ""
+    """Its state's digest as it came from there. Any other state has learnt from its owner."""
+    revisions: set[str] = field(default_factory=set)
+    """The saved versions that it was loaded from or has written, and so knows all of."""
+
+    @classmethod
+    def of(cls, policy: Policy, origin: Origin, *revisions: str) -> "Lineage":
+        return cls(origin, "" if origin == "feedback" else state_digest(policy), set(revisions))
+
+    def origin_now(self, policy: Policy) -> Origin:
+        return self.origin if self.state and self.state == state_digest(policy) else "feedback"
+
+    def check_replaces(self, folder: Location, old: Stored | None) -> None:
+        """Refuse to replace `old`, unless it is an earlier self or came straight from a run."""
+        if old and (old.revision in self.revisions or origin_of(old) == "run"):
+            return
+        held = f"another {old.record['policy']} policy" if old else "a damaged policy"
+        is_sweeps = old and origin_of(old) == "sweep"
+        why = "is a sweep's" if is_sweeps else "may have learnt from real feedback"
+        raise InputError(
+            f"{folder} holds {held}, which {why}; choose a new folder, or replace it with "
+            "--overwrite (in Python, overwrite=True)"
+        )
