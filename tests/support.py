@@ -1,5 +1,6 @@
 """Files, processes and servers for tests. All of the data is synthetic."""
 
+import itertools
 import os
 import socket
 import subprocess
@@ -12,8 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 
 from recbandit_envs.building.genres import from_rating_counts
+from recbandit_envs.core.location import Location
 from recbandit_envs.core.log import Log
 from recbandit_tuning.conditions import Conditions
 from recbandit_tuning.evaluation.evaluator import evaluate
@@ -164,3 +167,40 @@ def numbers(folder):
     import pandas as pd
 
     return pd.read_csv(Path(folder, "summary.csv")).drop(columns="seconds")
+
+
+def cut_short(action, count, how):
+    """Run `action`, and stop it after `count` changes to files. Returns whether it got that far.
+
+    It is stopped by a full disk, or by the death of a copy of this process.
+    """
+    changes = itertools.count()
+
+    def guarded(change):
+        def attempt(*arguments):
+            if next(changes) < count:
+                return change(*arguments)
+            if how == "kill":
+                os._exit(1)
+            raise OSError(28, "No space left on device")
+
+        return attempt
+
+    def run():
+        with pytest.MonkeyPatch.context() as patch:
+            for owner, name in ((Location, "write"), (Location, "delete"), (Path, "replace")):
+                patch.setattr(owner, name, guarded(getattr(owner, name)))
+            with suppress(OSError):
+                action()
+        return next(changes) > count
+
+    if how == "fail":
+        return run()
+    if not (child := os.fork()):
+        try:
+            os._exit(run())
+        finally:
+            os._exit(2)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert status < 2
+    return bool(status)

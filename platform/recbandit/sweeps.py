@@ -35,7 +35,7 @@ from recbandit_tuning.sweep.trial import slug
 
 log = logging.getLogger("recbandit")
 SpecChoice = Where | Mapping[str, Any]
-VERSIONED = ("recbandit", "ray", "torch", "numpy", "numba", "mlflow")
+VERSIONED = ("recbandit", "ray", "torch", "numpy", "numba", "mlflow", "optuna")
 
 
 @dataclass(frozen=True, repr=False)

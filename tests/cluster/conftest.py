@@ -49,6 +49,7 @@ def project(tmp_path_factory, ratings):
         "environments": {"genres": {"source": str(ratings), "task": "genres"}},
         "steps": 15_000,
         "seeds": 3,
+        "fresh_seeds": 3,
         "policies": [
             "thompson",
             gated,

@@ -86,7 +86,7 @@ def test_a_worker_that_always_dies_fails_one_trial_and_one_that_dies_once_none(p
     cli(*arguments, status=1)
     (failed,) = numbers("out").query("status != 'FINISHED'").itertuples()
     assert failed.epsilon == 0.1
-    assert failed.error.startswith("its worker died 3 times")
+    assert failed.error.startswith("its worker died 3 times: the process crashed")
     assert [run.info.status for run in tracked("crashed")[2]].count("FAILED") == 1
     (signals / "crash").write_text("once")
     cli(*arguments)

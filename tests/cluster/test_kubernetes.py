@@ -63,10 +63,11 @@ def test_versions_and_images_agree(objects, pods):
     ray_version = objects["RayCluster", "recbandit"]["spec"]["rayVersion"]
     assert ray_version in needs["ray"].specifier
     assert f'"ray=={ray_version}"' in DOCKERFILE
-    assert Requirement(re.search(r'"(torch[^"]+)"', DOCKERFILE)[1]) == needs["torch"]
+    assert "--constraint constraints.txt torch" in DOCKERFILE
     assert f"python:{PROJECT['requires-python'].removeprefix('>=')}" in DOCKERFILE
     assert all(
         (ROOT / name).exists()
+        and f"!{name}\n" in Path(ROOT, "deploy/Dockerfile.dockerignore").read_text()
         for line in re.findall(r"COPY (.*) \S+", DOCKERFILE)
         for name in line.split()
     )
@@ -125,6 +126,29 @@ def test_mounts_agree(objects, pods):
     assert variables(pods["head"])["RECBANDIT_HOME"] in paths["head"]
     assert f"--artifacts-destination={paths['mlflow'][0]}" in container(pods["mlflow"])["args"]
     assert variables(pods["postgres"])["PGDATA"].startswith(paths["postgres"][0])
+
+
+def test_the_shared_volumes_are_given_to_the_pods_user(objects, pods):
+    job, head = objects["Job", "volume-owner"]["spec"]["template"], pods["head"]
+    user, mounts = head["spec"]["securityContext"]["runAsUser"], container(head)["volumeMounts"]
+    assert container(job)["command"] == [
+        "chown",
+        f"{user}:{user}",
+        *(m["mountPath"] for m in mounts),
+    ]
+    assert (job["spec"]["volumes"], container(job)["volumeMounts"]) == (
+        head["spec"]["volumes"],
+        mounts,
+    )
+    assert container(job)["image"] == container(head)["image"]
+
+
+def test_a_head_has_nowhere_to_post_its_report(pods):
+    from ray._common.usage import usage_lib
+
+    address = variables(pods["head"])["RAY_USAGE_STATS_REPORT_URL"]
+    assert f"RAY_USAGE_STATS_REPORT_URL={address}" in DOCKERFILE
+    assert usage_lib._usage_stats_report_url() == address == "http://127.0.0.1:9"
 
 
 def test_it_is_closed_bounded_and_runnable(objects, pods, rendered):

@@ -103,3 +103,18 @@ def test_stock_rllib_trains_by_the_registered_name(ray_cluster, films, name, mod
     algorithm.stop()
     assert results[0]["num_episodes"] >= 512
     assert results[-1]["episode_return_mean"] > films.facts["random"] + 0.3
+
+
+@pytest.mark.parametrize(("name", "mode"), [(ID, "vector_entry_point"), ("RecBandit-v0", "sync")])
+def test_rllibs_runners_meet_users_of_their_own(ray_cluster, films, name, mode):
+    from ray.rllib.algorithms.ppo import PPOConfig
+    from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+
+    recbandit.register_with_rllib()
+    config = PPOConfig().environment(name, env_config={"path": films}).debugging(seed=0)
+    config.env_runners(num_env_runners=2, num_envs_per_env_runner=2, gym_env_vectorize_mode=mode)
+    runners = (SingleAgentEnvRunner(config=config, worker_index=index) for index in (1, 2))
+    episodes = [each for runner in runners for each in runner.sample(num_timesteps=20)]
+    met = {episode.observations[0].tobytes() for episode in episodes}
+    assert len(episodes) >= 40
+    assert len(met) > 0.85 * len(episodes)  # Two streams that were the same would give 0.75.

@@ -67,6 +67,13 @@ def test_init_and_dry_run():
         (["sweep", "demo", "--out", "mine"], "holds other files"),
         (["build", "nowhere/at/all", "--out", "x"], "does not exist"),
         (["recommend", "mine"], "not a saved policy"),
+        (["recommend", "mine", "--json", "--csv"], "one of --json and --csv"),
+        (["run", "e", "--policy", "ucb", "--steps", 9, "--set", "steps=5"], "is an argument"),
+        (["run", "e", "--policy", "ucb", "--overwrite"], "folder that --save names"),
+        (
+            ["build", "e", "--out", "x", "--format", "table", "--set", "format=msd"],
+            "is an argument",
+        ),
         (["report", "mine"], "not a sweep's folder"),
     ],
 )

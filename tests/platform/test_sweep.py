@@ -45,6 +45,7 @@ def spec(tmp_path_factory, ratings):
         },
         "steps": 2100,
         "seeds": 4,
+        "fresh_seeds": 30,
         "policies": [
             "thompson",
             "oracle",
@@ -86,7 +87,7 @@ def test_the_summary_has_the_numbers_of_a_run_in_process(result, genres):
 
 
 def test_the_conclusion_rests_on_fresh_seeds(result, genres):
-    fresh = range(FIRST_FRESH_SEED, FIRST_FRESH_SEED + 4)
+    fresh = range(FIRST_FRESH_SEED, FIRST_FRESH_SEED + 30)
     outcomes = simulate(genres, "adaptive-its", 2100, fresh)
     (row,) = result.summary.query("policy == 'adaptive-its'").itertuples()
     assert row.fresh_regret == pytest.approx(outcomes.regret.mean())
@@ -136,8 +137,9 @@ def test_the_winner_is_an_mlflow_model(result):
     mlflow.set_tracking_uri(client.tracking_uri)
     (uri,) = (value for tag, value in parent.data.tags.items() if tag.startswith("winner-1-1"))
     (folder,) = (folder for folder in result.policies if "lints" in folder)
-    predicted = mlflow.pyfunc.load_model(uri).predict(pd.DataFrame({"user": [1, 2]}))
+    predicted = mlflow.pyfunc.load_model(uri).predict(pd.DataFrame({"user": ["1", "2"]}))
     pd.testing.assert_frame_equal(predicted, recbandit.load_policy(folder).recommend([1, 2]))
+    mlflow.set_tracking_uri(None)
 
 
 def test_a_users_policy_is_saved_too(result, films):
@@ -154,6 +156,7 @@ def test_new_names_reach_the_winner_and_mlflow_without_a_new_trial(ray_cluster, 
         "name": "renamed",
         "environments": {"e": Path("data")},
         "steps": 99,
+        "fresh_seeds": 2,
         "policies": [policy],
     }
     recbandit.sweep(spec, "out")
@@ -172,7 +175,6 @@ def test_only_what_is_new_runs(result, spec):
     write_record(Location.of(folder) / "sweep.json", {"id": "copy", "trials": []})
     before = chunks(folder)
     changes = {"name": "extended", "policies.its.inheritance": [0.5, 0.9], "policies.5.fault": ""}
-    changes |= {"fresh_seeds": 4}
     extended = recbandit.sweep(spec, folder, changes)
     assert sorted(extended.summary.inheritance.dropna()) == [0.5, 0.9]
     (added,) = extended.summary.query("inheritance == 0.9").key

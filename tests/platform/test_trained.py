@@ -67,8 +67,8 @@ def test_a_loaded_bandit_goes_on_learning_or_starts_afresh(trained, films):
     worst = films.arm_ids.index(loaded.recommend(contexts=context, top=20).arm.iloc[-1])
     for policy, count in ((blank, 1), (loaded, 3000)):
         for _ in range(count):
-            policy.policy.update(context, worst, 9.0)
-        policy.save("further")
+            policy.policy.update(context, worst, 5.0)
+        policy.save("further", overwrite=True)
         assert (
             recbandit.load_policy("further").recommend(contexts=context).arm[0]
             == films.arm_ids[worst]
@@ -128,6 +128,13 @@ def test_a_policy_whose_module_cannot_be_found_runs_but_is_not_saved(films):
         trained.save("policy")
 
 
+@pytest.mark.parametrize("kind", ["user", "history", "contexts"])
+def test_excluded_items_are_left_out(trained, films, kind):
+    asking = {kind: {"user": 1, "history": {"1": 5}, "contexts": films.contexts[0]}[kind]}
+    first, second, *rest = trained.recommend(**asking, top=5).arm
+    assert trained.recommend(**asking, top=3, exclude={int(first), second}).arm.tolist() == rest
+
+
 def test_row_numbers_are_not_taken_for_items(trained):
     write({"history.csv": "id,user,film,stars\n1,ann,3,5\n2,ann,7,1\n"})
     with pytest.raises(InputError, match="no item column"):
@@ -149,6 +156,11 @@ def test_without_contexts_the_last_periods_open_arms_are_ranked(genres):
         ({"history": {"1": 9}}, "off the scale"),
         ({"contexts": [1.0, 2.0]}, "18 finite numbers"),
         ({"contexts": "c.csv"}, "no feature 'Adventure' column"),
+        ({"user": 1, "k": 3}, "unknown key 'k'; choose from top, exclude"),
+        ({"history": {"1": 3}, "k": 3}, "unknown key 'k'"),
+        ({"user": 1, "top": 2.5}, "top: 2.5 should be a valid integer"),
+        ({"user": 1, "decimal": ","}, "decimal says how a file is read"),
+        ({"user": 1, "exclude": ["nothing"]}, "exclude has no known item"),
     ],
 )
 def test_a_mistake_is_named(trained, given, message):

@@ -33,7 +33,7 @@ def result(ray_cluster, tmp_path_factory):
         "turned": {"source": str(folder / "turned")},
         "noise": {"source": shuffled(LOG, 0)},
     }
-    spec = {"name": "verdict", "environments": environments, "seeds": 4}
+    spec = {"name": "verdict", "environments": environments, "seeds": 4, "fresh_seeds": 30}
     return recbandit.sweep(spec | {"policies": ["thompson", LINTS]}, folder / "out")
 
 
@@ -44,7 +44,7 @@ def of(result, environment):
 
 def by_user(policy, **parameters):
     """Each user's total real reward and steps, over the fresh seeds."""
-    env, seeds = recbandit.build(LOG, reward="observed"), FIRST_FRESH_SEED + np.arange(4)
+    env, seeds = recbandit.build(LOG, reward="observed"), FIRST_FRESH_SEED + np.arange(30)
     log = Log.join([logged(env, make_policy(policy, parameters), 10**5, s)[0] for s in seeds])
     return np.bincount(log.user, log.reward), np.bincount(log.user)
 
@@ -115,7 +115,7 @@ def test_the_saved_winner_has_learnt_all_real_ratings_and_nothing_else(result):
 
 
 def test_a_file_of_scores_is_found_beside_the_spec_and_tracked_by_content(ray_cluster):
-    spec = {"environments": {"e": "log.csv"}, "seeds": 2}
+    spec = {"environments": {"e": "log.csv"}, "seeds": 2, "fresh_seeds": 2}
     spec["policies"] = [{"name": "fixed", "scores": "now.csv"}]
     files = {"log.csv": LOG.to_csv(), "now.csv": "item,score\n1,1\n", "own.yaml": yaml.dump(spec)}
     write(files, "project")
@@ -139,7 +139,7 @@ def test_popular_does_not_win_because_the_candidate_failed(ray_cluster):
         "import recbandit\nclass Broken(recbandit.Policy):\n    select = update = lambda *_: -1\n"
     )
     write({"broken_candidate.py": broken})
-    spec = {"name": "failed", "environments": {"e": {"source": LOG}}, "seeds": 2}
+    spec = {"name": "failed", "environments": {"e": {"source": LOG}}, "seeds": 2, "fresh_seeds": 2}
     result = recbandit.sweep(spec | {"policies": ["broken_candidate:Broken"]}, "out")
     assert "there is no winner" in result.conclusions[0]
     with pytest.raises(InputError, match="has no winner"):
@@ -160,6 +160,7 @@ def test_one_seed_has_no_interval_and_no_best(ray_cluster):
         "name": "one",
         "environments": {"e": {"source": LOG[LOG.item < 50]}},
         "seeds": 1,
+        "fresh_seeds": 1,
         "slate": [1, 15],
     }
     checked, unchecked = recbandit.sweep(spec | {"policies": ["lints"]}, "out").conclusions

@@ -5,6 +5,7 @@ import yaml
 
 import recbandit
 from recbandit import InputError
+from recbandit.cli import show
 from recbandit_envs.core.location import Location
 from recbandit_tuning.sweep.store import Store
 from support import cli, tracked, write
@@ -41,7 +42,7 @@ def sweep(ray_cluster, ratings, request):
     def run(*policies):
         films = {"source": str(ratings), "reward": "cosine", "arms": 5}
         spec = {"name": name, "environments": {"e": films}}
-        spec |= {"steps": 300, "seeds": 3, "policies": list(policies)}
+        spec |= {"steps": 300, "seeds": 3, "fresh_seeds": 3, "policies": list(policies)}
         write({"leaders.py": POLICIES, "spec.yaml": yaml.dump(spec)})
         result = recbandit.sweep("spec.yaml", "out")
         (parent,) = tracked(name)[1]
@@ -60,21 +61,24 @@ def greedy(fault):
     [
         (["random", greedy("saving")], "The winner could not be saved"),
         (["random", greedy("fresh")], "there is no winner. greedy led"),
+        (["thompson", greedy("always"), "random"], "there is no winner. thompson leads"),
+        ([greedy("always"), "thompson"], "there is no winner. thompson leads"),
         ([greedy("always")], "Failed trials: 1"),
     ],
-    ids=["unsaved", "unconfirmed", "failed"],
+    ids=["unsaved", "unconfirmed", "baseline", "unopposed", "failed"],
 )
-def test_no_other_policy_stands_in_for_the_winner(sweep, policies, printed):
-    _, tags = sweep(*policies)
+def test_no_other_policy_stands_in_for_the_winner(sweep, policies, printed, capsys):
+    result, tags = sweep(*policies)
     assert not tags
-    assert printed in cli("report", "out").stdout
+    show.sweep(result)
+    assert printed in capsys.readouterr().out
     with pytest.raises(InputError, match="no winner, or it could not be saved"):
         recbandit.load_policy("out")
 
 
 def test_a_conclusion_names_the_policies_that_it_lacks(sweep):
     result, tags = sweep("random", greedy("always"), "thompson")
-    assert "thompson is best" in result.conclusions[0]
+    assert "thompson leads, but not every policy has run" in result.conclusions[0]
     assert "Left out for lack of results: greedy." in result.conclusions[0]
     assert tags == ["winner-e-300"]
 

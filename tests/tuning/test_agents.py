@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -105,8 +107,18 @@ def test_divergence_is_an_error(films):
 def test_stock_algorithms_report_the_same_metrics(ray_cluster, request, place, algorithm, runners):
     env = request.getfixturevalue(place)
     settings = {"algorithm": algorithm, "env_runners": runners, "batch_size": 256}
+    litter = list(Path.home().glob("ray_results/*"))
     result = recbandit.run(env, "rllib", steps=1100, seeds=1, **settings)
+    assert list(Path.home().glob("ray_results/*")) == litter
     assert result.curve_steps[-1] == 1100
     assert result.mean_reward + result.regret / 1100 == pytest.approx(env.facts["oracle"], abs=0.1)
     with pytest.raises(InputError, match="update_every must be 1"):
         recbandit.run(env, "rllib", update_every=10)
+
+
+@pytest.mark.parametrize("name", [*AGENTS, "rllib"])
+def test_networks_past_the_limits_are_refused_before_they_are_made(films, name):
+    with pytest.raises(recbandit.InputError, match="weights, and the limit is 20,000,000"):
+        recbandit.run(films, name, width=4096, depth=16)
+    with pytest.raises(recbandit.InputError, match="activations, and the limit is"):
+        recbandit.run(films, name, width=600, depth=16, batch_size=2**16)

@@ -110,7 +110,7 @@ def test_a_long_closed_arm_keeps_a_bounded_prior():
         arms = np.repeat([0, 1, 2] if period == 0 else [1, 2], 20)
         rewards = rng.normal(3, 0.5, 3)[arms] + rng.normal(0, 0.5, len(arms))
         for policy in (adaptive, its):
-            policy.learn(Log.of(arms, rewards))
+            policy.learn(Log.of(arms, rewards.clip(1, 5)))
             policy.next_period()
     assert 1 / 2.1 < adaptive._state.beliefs.history_weight[0] < 10
     assert its._state.beliefs.spreads[0] == pytest.approx(0.3**-0.5)
@@ -148,8 +148,30 @@ def test_a_nan_score_is_an_error():
 @pytest.mark.parametrize("name", ["thompson", "a2c"])
 @pytest.mark.parametrize("feedback", [(2, 1), (-1, 1), (0.5, 1), ("x", 1), (0, None), (0, np.nan)])
 def test_bad_feedback_is_refused(name, feedback):
-    with pytest.raises(InputError, match="give a position from 0 to 1, and a finite number"):
+    with pytest.raises(InputError, match="give a position from 0 to 1, and a reward on the"):
         begun(name).update(NOBODY, *feedback)
+
+
+@pytest.mark.parametrize("name", ["thompson", "ucb", "lints", "dqn"])
+@pytest.mark.parametrize("reward", [4500, 5.01, 0, -np.inf])
+def test_an_impossible_reward_changes_nothing(name, reward):
+    policy = begun(name)
+    before = policy.snapshot()
+    with pytest.raises(InputError, match="scale of 1 to 5"):
+        policy.update(NOBODY, 0, reward)
+    with pytest.raises(InputError, match="scale of 1 to 5"):
+        policy.learn(Log.of([0, 1], [5, reward]))
+    np.testing.assert_equal(policy.snapshot(), before)
+
+
+@pytest.mark.parametrize("name", ["thompson", "its", "adaptive-its", "ucb", "epsilon-greedy"])
+def test_an_untried_arm_scores_as_an_average_one(name):
+    policy = begun(name, 4)
+    assert policy.scores(NOBODY[None]).tolist() == [[3.0] * 4]
+    policy.update(NOBODY, 0, 1.5)
+    assert policy.scores(NOBODY[None]).tolist() == [[1.5, 2.25, 2.25, 2.25]]
+    policy.update(NOBODY, 1, 4.5)
+    assert policy.scores(NOBODY[None]).tolist() == [[1.5, 4.5, 3.0, 3.0]]
 
 
 @pytest.mark.parametrize(

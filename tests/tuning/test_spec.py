@@ -12,6 +12,8 @@ from recbandit.spec_files import BUILT_IN, read_spec
 from recbandit.sweeps import prepare
 from recbandit_envs.core.location import Location
 from recbandit_tuning.sweep.document import parse_assignments, parse_yaml
+from recbandit_tuning.sweep.search import Search
+from recbandit_tuning.sweep.spec import Range
 from recbandit_tuning.sweep.store import Store
 from recbandit_tuning.sweep.trial import slug
 from support import write
@@ -79,6 +81,65 @@ def test_ten_million_trials_are_refused_without_being_listed():
     grid = {name: list(range(1, 217)) for name in ("width", "batch_size", "epochs")}
     with pytest.raises(InputError, match=r"10,077,696 trials .* limits are 10,000 trials"):
         spec(HEAD + yaml.dump({"policies": [{"name": "ppo", **grid}]}))
+
+
+NESTED = "a0: &a0 {k: lots}\n" + "".join(
+    f"a{n}: &a{n} {{<<: [{', '.join([f'*a{n - 1}'] * 9)}]}}\n" for n in range(1, 12)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (NESTED, "limits are 500,000 values"),
+        (NESTED.replace("{<<: [", "[").replace("]}", "]"), "limits are 500,000 values"),
+        (f"a: &a {'x' * 10**5}\nb: [{'*a, ' * 99}]", "5,000,000 characters"),
+        ("#" * 6_000_000, "limit of 5,000,000 characters"),
+        (HEAD + "policies: &p [*p]", "contains itself"),
+        ("a: " + "[" * 5000, "limit of 40 levels"),
+        (HEAD + "cpus: 99999\npolicies: [random]", "less than or equal to 1024"),
+    ],
+    ids=["merged", "nested", "repeated", "long", "circular", "deep", "cpus"],
+)
+def test_a_spec_past_a_limit_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        spec(text)
+
+
+def test_so_is_a_dictionary_and_modest_aliases_are_not():
+    (circular := {"policies": []})["policies"].append(circular)
+    for document, overrides in ((circular, {}), ({}, {"steps": range(10**12)})):
+        with pytest.raises(InputError, match="limit"):
+            read_spec(document, overrides)
+    parsed = spec(HEAD + "policies: [&a {name: its, inheritance: 1}, {<<: *a, label: again}]")
+    assert [entry.grid for entry in parsed.entries] == [{"inheritance": [1]}] * 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "fresh"),
+    [
+        ("policies: [thompson]\nsteps: 1000\nseeds: 2", 300),
+        ("policies: [thompson, its]", 100),
+        ("policies: [thompson]\nsteps: 1000\nseeds: 400", 400),
+        ("policies: [thompson, ppo]\nsteps: 20000\nseeds: 2", 30),
+        ("policies: [{name: ppo, preset: paper}]\nseeds: 2", 2),
+        ("policies: [{name: ppo, preset: paper}]", 30),
+        ("policies: [thompson]\nsteps: 1000\nfresh_seeds: 3", 3),
+    ],
+)
+def test_cheap_policies_get_enough_fresh_seeds(genres, settings, fresh):
+    genres.save("e")
+    plan, _ = prepare(write({"s.yaml": "environments: {e: e}\n" + settings}) / "s.yaml", "out", {})
+    assert list(plan.fresh_seeds.values()) == [fresh]
+
+
+def test_a_search_makes_the_same_suggestions_under_each_optuna_that_is_allowed():
+    ranges = {"x": Range(low=0, high=1), "y": Range(low=1, high=1000, log=True)}
+    search, points = Search(Location.of("search.json"), ranges, {"y"}), []
+    for _ in range(3):
+        points += search.next_round([(p["x"] - 0.3) ** 2 + abs(p["y"] - 30) / 100 for p in points])
+    assert [point["y"] for point in points[8:]] == [1, 8, 537, 755, 23, 4, 10, 101]
+    assert points[-1]["x"] == pytest.approx(0.0983, abs=1e-4)
 
 
 def test_sweeping_inheritance_over_one_period_is_refused(ratings):

@@ -94,17 +94,22 @@ class Problem:
                 return int(arm), float(reward)
         raise InputError(
             f"cannot learn from arm {arm!r} with reward {reward!r}; give a position from 0 to "
-            f"{self.arms - 1}, and {self._reward_rule}"
+            f"{self.arms - 1}, and a reward {self._reward_rule}"
         )
 
     @cached_property
     def _possible_rewards(self) -> tuple[float, float]:
-        """The scale, with room for its ends to have been rounded to single precision."""
-        return self.low - 1e-6 * abs(self.low), self.high + 1e-6 * abs(self.high)
+        """The scale, with room for its ends to have been rounded to single precision.
+
+        A `formula` may pay on a narrower scale than its history has.
+        """
+        known = self.history.ratings.values if self.history else np.zeros(0)
+        low, high = float(known.min(initial=self.low)), float(known.max(initial=self.high))
+        return low - 1e-6 * abs(low), high + 1e-6 * abs(high)
 
     @property
     def _reward_rule(self) -> str:
-        return f"a reward on the environment's scale of {self.low:g} to {self.high:g}"
+        return f"on the environment's scale of {self.low:g} to {self.high:g}"
 
     def check_log(self, log: Log) -> None:
         """Raise an InputError unless every row of `log` can be learnt from."""

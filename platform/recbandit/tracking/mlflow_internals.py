@@ -27,6 +27,9 @@ def move_artifacts(database: str, root: str, our_tag: str) -> None:
     MLflow stores absolute locations and cannot change them. So a project that was copied would
     write its artifacts into the original, and one that was moved would lose them.
     """
+    from mlflow.tracking._tracking_service import utils
+
+    utils._artifact_repos_cache.clear()  # A process remembers each run's location by its id.
     ours = "SELECT experiment_id FROM runs JOIN tags USING (run_uuid) WHERE key = :tag"
     moved = f"""SELECT experiment_id, artifact_location FROM experiments
         WHERE artifact_location != :root AND artifact_location LIKE '%/artifacts'

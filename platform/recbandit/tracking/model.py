@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from mlflow.exceptions import BAD_REQUEST, MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
@@ -17,6 +18,10 @@ from recbandit_envs.world.environment import Environment
 OUTPUTS = {"user": "string", "rank": "long", "arm": "string", "title": "string", "score": "double"}
 
 
+class _BadRequest(MlflowException, InputError):  # type: ignore[misc]
+    """MLflow's server passes on the message of its own errors only."""
+
+
 class Recommender:
     """What `mlflow.pyfunc.load_model` wraps."""
 
@@ -28,17 +33,20 @@ class Recommender:
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """The best arms for each user, from contexts, a column of ids, or histories."""
+        try:
+            ranked = self.trained.recommend(**self._people(model_input), **params or {})
+        except InputError as error:
+            raise _BadRequest(str(error), BAD_REQUEST) from None
+        return ranked.replace({"score": [np.inf, -np.inf]}, np.nan)  # JSON has no infinity.
+
+    def _people(self, model_input: Any) -> dict[str, Any]:
         env, kind, asking = self.trained.environment, "contexts", model_input
         if isinstance(asking, dict | pd.DataFrame):
             asking = _as_rows(pd.DataFrame(asking))
             if asking.columns.empty:  # MLflow drops the columns that the signature lacks.
                 raise InputError("give a column named user, or item and rating, or the features")
             kind = new_users.kind_of(env, list(map(str, asking)))
-        people = {kind: asking.iloc[:, 0] if kind == "user" else asking}
-        ranked = self.trained.recommend(**people, **params or {})
-        return ranked.replace(
-            {"score": [np.inf, -np.inf]}, np.nan
-        )  # JSON has null, but no infinity.
+        return {kind: asking.iloc[:, 0] if kind == "user" else asking}
 
 
 def _as_rows(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,15 +1,15 @@
 """How many fresh seeds decide a setting.
 
 Regret is skewed: a policy that now and then locks on to a bad arm looks good in a few seeds, and
-no test can allow for a run that it has not seen. A fault of one run in ten is missed by 10 seeds
-in 35% of sweeps, and by 30 seeds in 4%.
+no test can allow for a run that it has not seen. n seeds miss a fault of one run in n / 3 in 5%
+of sweeps.
 """
 
 from recbandit_tuning.conditions import DEFAULT_SEEDS
 
 ENOUGH_SEEDS = 30
 """Fewer cannot make a policy `best`."""
-BUDGETS = {100: 5.0, ENOUGH_SEEDS: 120.0}
+BUDGETS = {300: 3.0, 100: 20.0, ENOUGH_SEEDS: 120.0}
 """For each count, the estimated seconds that it may take without being asked for."""
 
 

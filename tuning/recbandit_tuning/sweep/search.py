@@ -4,7 +4,6 @@ A search goes in rounds, and a round's suggestions depend only on the rounds bef
 the same suggestions on any number of workers, and after a kill.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -51,14 +50,10 @@ class Search:
             else FloatDistribution(span.low, span.high, span.log)
             for name, span in self.ranges.items()
         }
-        with warnings.catch_warnings():  # Optuna 4 calls these two experimental, and 5's defaults.
-            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-            sampler = optuna.samplers.TPESampler(
-                n_startup_trials=RANDOM_TRIALS,
-                seed=len(points),
-                multivariate=True,
-                constant_liar=True,
-            )
+        # These are spelt out because their defaults have changed before.
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=RANDOM_TRIALS, seed=len(points), multivariate=True, constant_liar=True
+        )
         searcher = OptunaSearch(space, metric="loss", mode="min", sampler=sampler)
         worst = max((loss for loss in losses if loss is not None), default=0.0)
         for point, loss in zip(points, losses, strict=True):
