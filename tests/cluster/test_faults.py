@@ -83,7 +83,8 @@ def test_each_signal_then_the_same_command(project, signals, mlflow_url, monkeyp
 def test_a_worker_that_always_dies_fails_one_trial_and_one_that_dies_once_none(project, signals):
     arguments = ("sweep", project / "spec.yaml", "--out", "out", "--set", "name=crashed")
     (signals / "crash").write_text("always")
-    cli(*arguments, status=1)
+    done = cli(*arguments, status=1)
+    assert "raylet" not in done.stdout + done.stderr
     (failed,) = numbers("out").query("status != 'FINISHED'").itertuples()
     assert failed.epsilon == 0.1
     assert failed.error.startswith("its worker died 3 times: the process crashed")

@@ -9,6 +9,7 @@ import os
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 TUNE_SETTINGS = {
@@ -28,6 +29,7 @@ TUNE_LOGGERS = (
     # This warns of a shortage in Tune's terms, which the sweep gives in its own.
     "ray.tune.execution.insufficient_resources_manager",
 )
+DEATH_NOTICE = "A worker died or was killed"
 AGENT_NAMES = ("ray::Dashboard", "ray::RuntimeEnv")
 """The processes that linger for minutes if the driver of a private Ray is killed."""
 
@@ -63,11 +65,26 @@ def private_cluster() -> Iterator[None]:
 @contextmanager
 def quiet_tune() -> Iterator[None]:
     """In the block, Tune only schedules. A user's own values of its settings stand."""
+    from ray._private import worker
+
+    show = worker.print_to_stdstream
+
+    def unless_a_death(data: dict[str, Any], ignore_prefix: bool) -> None:
+        """Ray prints a paragraph to stdout for each, and the sweep names the trial in a line."""
+        if not any(line.startswith(DEATH_NOTICE) for line in data["lines"]):
+            show(data, ignore_prefix)
+
     with ExitStack() as stack:
+        stack.enter_context(_replaced(worker, "print_to_stdstream", unless_a_death))
         stack.enter_context(_variables({k: os.environ.get(k, v) for k, v in TUNE_SETTINGS.items()}))
         for name in TUNE_LOGGERS:
             stack.enter_context(_replaced(logging.getLogger(name), "disabled", True))
         yield
+
+
+def error_of(trial: Any) -> str:
+    """A failed trial's own `get_error` gives None until Tune has copied this file to storage."""
+    return Path(trial.error_file).read_text()
 
 
 def build_algorithm(config: Any, log_folder: str) -> Any:

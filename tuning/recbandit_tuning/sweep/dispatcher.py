@@ -134,7 +134,8 @@ class Dispatcher:
         elif flight.silence > PATIENCE * 4 ** self._stalls[trial.key]:
             self._stalls[trial.key] += 1
             flight.is_advancing = False
-            message = "%s on %s is slow or hung: no progress for %.0f s. Other trials go first"
+            message = "%s on %s is slow or hung: no progress for %.0f s. Other trials go first, "
+            message += "and it fails only at the spec's timeout, if there is one"
             log.warning(message, trial.title, trial.setting, flight.silence)
         if (
             not flight.is_advancing and self._must_yield(flight, GRACE)

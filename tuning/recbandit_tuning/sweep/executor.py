@@ -86,16 +86,15 @@ class _Callback(tune.Callback):  # type: ignore[misc]
         self.link(Dispatcher.ended, trial.trial_id, None)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        self.link(Dispatcher.ended, trial.trial_id, _cause_of_death(trial.get_error()))
+        self.link(Dispatcher.ended, trial.trial_id, _cause_of_death(ray_internals.error_of(trial)))
 
 
-def _cause_of_death(error: BaseException | None) -> str:
-    text = str(error)
+def _cause_of_death(text: str) -> str:
     if "low on memory" in text:
         return "its node ran out of memory"
-    if isinstance(error, ray.exceptions.RayActorError):
-        if "node has died" in text:
-            return "its node was lost"
+    if "actor's node" in text:
+        return "its node was lost"
+    if "actor died" in text:
         return "the process crashed, called os._exit, or was killed, perhaps for its memory"
     return text.strip().splitlines()[-1][:300]
 
