@@ -135,6 +135,33 @@ def test_excluded_items_are_left_out(trained, films, kind):
     assert trained.recommend(**asking, top=3, exclude={int(first), second}).arm.tolist() == rest
 
 
+class Centred(recbandit.Policy):
+    def start(self):
+        self.total = 0.0
+
+    def select(self, context, open_arms):
+        return open_arms.argmax()
+
+    def update(self, context, arm, stars):
+        self.total += stars
+
+    def learn(self, log):
+        for row in zip(log.context, log.arm, log.reward - 3, strict=True):
+            self.update(*row)
+
+
+def test_a_users_policy_refuses_an_impossible_reward_too(films):
+    first = recbandit.run(films, Centred, steps=9, seeds=1).trained.afresh()
+    policy, context = copy.deepcopy(first).policy, films.contexts[0]
+    with pytest.raises(InputError, match=r"scale of 0\.5 to 5"):
+        policy.update(context, 0, stars=4500)
+    with pytest.raises(InputError, match=r"scale of 0\.5 to 5"):
+        policy.learn(recbandit.Log.of([0, 1], [5, 4500], context))
+    policy.learn(recbandit.Log.of([0], [1], context))
+    assert (policy.total, first.policy.total) == (-2, 0)
+    assert policy.snapshot().keys() == {"total"}
+
+
 def test_row_numbers_are_not_taken_for_items(trained):
     write({"history.csv": "id,user,film,stars\n1,ann,3,5\n2,ann,7,1\n"})
     with pytest.raises(InputError, match="no item column"):

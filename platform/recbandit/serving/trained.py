@@ -29,8 +29,9 @@ from recbandit_tuning.artifacts.policy_folder import (
 )
 from recbandit_tuning.artifacts.snapshots import take_snapshot
 from recbandit_tuning.artifacts.user_code import UserCode, code_of
-from recbandit_tuning.policies.built_in import scores_of
+from recbandit_tuning.policies.built_in import BuiltInPolicy, scores_of
 from recbandit_tuning.policies.choices import Ranker
+from recbandit_tuning.policies.guards import guard_feedback
 from recbandit_tuning.policies.methods import overrides
 from recbandit_tuning.policies.policy import Policy, begin, same_settings
 from recbandit_tuning.registry import policy_name
@@ -75,6 +76,10 @@ class TrainedPolicy:
     files: Mapping[str, ParameterFile] | None = field(default=None, repr=False)
     """Likewise, what its Path parameters named."""
     lineage: Lineage = field(default_factory=Lineage, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.policy, BuiltInPolicy):
+            guard_feedback(self.policy)
 
     def afresh(self, seed: int | None = None) -> Self:
         """The same settings with nothing learnt, so that only real feedback counts."""

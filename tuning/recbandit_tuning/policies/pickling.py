@@ -14,6 +14,7 @@ import cloudpickle
 import numpy as np
 
 from recbandit_envs.core.errors import InputError
+from recbandit_tuning.policies.guards import without_guards
 
 HANDLES = (
     *(io.TextIOWrapper, io.BufferedReader, io.BufferedWriter),
@@ -58,7 +59,7 @@ def copy_of(policy: Any) -> Any:
 def _dump_what_can_be(policy: Any) -> tuple[bytes, dict[str, tuple[Any, Exception | None]]]:
     """The pickle, and by name the attributes that are not in it, each with its error."""
     state: Any = object.__getstate__(policy)  # A pair, if the class has slots.
-    attributes = state[0] | state[1] if isinstance(state, tuple) else dict(state)
+    attributes = without_guards(state[0] | state[1] if isinstance(state, tuple) else state)
     left_out: dict[str, tuple[Any, Exception | None]] = {
         name: (value, None) for name, value in attributes.items() if isinstance(value, HANDLES)
     }

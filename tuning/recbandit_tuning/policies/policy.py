@@ -13,6 +13,7 @@ from recbandit_envs.core.log import Log
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import UNKNOWN_USER, Request
 from recbandit_tuning.policies.choices import Ranker, checked_slate, select_slate
+from recbandit_tuning.policies.guards import without_guards
 from recbandit_tuning.policies.methods import TWINS, method, overrides
 from recbandit_tuning.policies.parameters import (
     GIVEN,
@@ -97,7 +98,7 @@ class Policy(ABC):
         For a subclass to build on, this gives the public attributes that are numbers or arrays.
         """
         learnt, parameters = {}, parameters_of(self)
-        for name, value in vars(self).items():
+        for name, value in without_guards(vars(self)).items():
             is_unchanged = name in parameters and value is parameters[name]
             if name in GIVEN or name[0] == "_" or value is None or is_unchanged:
                 continue
