@@ -59,8 +59,8 @@ class RunResult(Measures):
 
     def to_dict(self) -> dict[str, Any]:
         """What `recbandit run --json` prints."""
-        metrics = {k: None if math.isnan(value) else value for k, value in self.metrics.items()}
-        return self.configuration | metrics
+        values = (self.configuration | self.metrics).items()
+        return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in values}
 
     @property
     def curves(self) -> "pd.DataFrame":

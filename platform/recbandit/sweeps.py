@@ -169,10 +169,8 @@ def _new_record(earlier: Record, plan: Plan) -> Record:
         name=plan.spec.name,
         trial_count=plan.trial_count,
         seeds=plan.spec.seeds,
-        fresh_seeds=(least := min(plan.fresh_seeds.values())),
-        more_fresh_seeds={
-            at.slug: count for at, count in plan.fresh_seeds.items() if count > least
-        },
+        fresh_seeds=plan.spec.fresh_seeds or 0,
+        fresh_seeds_by_setting={at.slug: count for at, count in plan.fresh_seeds.items()},
         environments={
             name: overview_of(built, plan.spec.conditions)
             for name, built in plan.environments.items()

@@ -246,3 +246,18 @@ def test_labels_pay_for_the_right_one_and_can_be_learnt():
     assert recbandit.run(env, "lints", steps=3000, seeds=2).final_reward > 0.9
     with pytest.raises(InputError, match="needs arms with features"):
         recbandit.run(env, "lints", model="shared")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"features": 5}, "items"),
+        ({"exclude_tags": ["new"]}, "items"),
+        ({"weight_column": "w"}, "weight_column applies only with tags"),
+        ({"tags": "t.csv", "tag_separator": ";"}, "tag_separator applies only without tags"),
+    ],
+)
+def test_an_option_for_tags_is_not_ignored(options, message):
+    write({"log.csv": "user,item,rating\n1,1,5\n1,2,3\n2,1,4\n2,2,1\n"})
+    with pytest.raises(InputError, match=message):
+        recbandit.build("log.csv", **options)

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 import recbandit
-from recbandit_tuning.sweep import dispatcher
+from recbandit_tuning.sweep import dispatcher, fresh_seeds
 from support import cli, write
 
 UNRULY = """
-import pathlib, sys, time, numpy as np, recbandit
+import os, pathlib, sys, time, numpy as np, recbandit
 
 class Unruly(recbandit.Policy):
     fault: str = ""
@@ -21,10 +21,13 @@ class Unruly(recbandit.Policy):
             time.sleep(0.05)
         if self.fault == "never returns":
             time.sleep(9999)
+        if self.fault == "dawdles":
+            time.sleep(2.5)
         if self.fault == "exits":
             sys.exit(0)
         if self.fault == "prints":
             sys.stdout.buffer.write(b"chatter " * 10**5)
+            os.write(1, b"noise")
             print("chatter and a last word")
 
     def select(self, context, open_arms):
@@ -45,6 +48,7 @@ def sweep(ray_cluster, genres, request, monkeypatch):
     monkeypatch.setattr(dispatcher, "GRACE", 0.5)
     genres.save("env")
     write({"unruly.py": UNRULY})
+    recbandit.run(genres, "unruly:Unruly", steps=99, seeds=1)  # Compiling would look like a stall.
 
     def run(*faults, **more):
         until = {"name": "unruly:Unruly", "until": str(Path("out/trials").absolute())}
@@ -66,14 +70,26 @@ def test_the_others_finish_while_a_trial_hangs_on_every_cpu(sweep, caplog):
 
 def test_each_fault_has_its_cause_and_spares_the_rest_of_its_bundle(sweep, caplog, capfd):
     caplog.set_level("INFO", "recbandit")
-    summary = sweep("never returns", "exits", "prints", "", timeout=5)
-    assert summary.error["never returns"] == "it made no progress for the timeout of 5 s"
+    sizes = {"seeds": 1, "fresh_seeds": 1, "timeout": 8}
+    summary = sweep("dawdles", "never returns", "exits", "prints", "", **sizes)
+    assert summary.error["never returns"] == "it made no progress for the timeout of 8 s"
     assert summary.error["exits"].startswith("it called sys.exit(0) (")
-    assert set(summary.dropna(subset="fresh_regret").index) == {"thompson", "prints", "fine"}
+    assert set(summary.dropna(subset="fresh_regret").index) == {
+        "thompson",
+        "dawdles",
+        "prints",
+        "fine",
+    }
     assert "chatter" not in "".join(capfd.readouterr())
-    kept = Path(f"out/trials/{summary.key['prints']}/output-0-1.txt").read_text()
+    kept = Path(f"out/trials/{summary.key['prints']}/output-0-0.txt").read_text()
     assert (kept.endswith("last word\n"), len(kept) < 250_000) == (True, True)
     assert caplog.text.count("What prints prints is kept in") == 1
+
+
+def test_a_policy_that_proves_slow_gets_no_more_fresh_seeds_than_seeds(sweep, monkeypatch):
+    monkeypatch.setattr(fresh_seeds, "BUDGETS", {30: 1.0})
+    sweep("dawdles", seeds=1, fresh_seeds=None)
+    assert "one seed cannot separate" in recbandit.report("out").conclusions[0]
 
 
 def test_a_trial_that_no_node_can_hold_says_what_it_waits_for(sweep, monkeypatch, caplog):

@@ -10,6 +10,7 @@ import pytest
 
 import recbandit
 from recbandit import InputError, sweeps
+from recbandit.cli import show
 from support import cut_short, numbers, tracked, write
 
 
@@ -53,13 +54,16 @@ def test_the_same_command_rebuilds_what_is_damaged(whole, spec, patterns, how):
     assert (answer("out"), len(result.policies), result.tracking_error) == (answer(whole), 2, None)
 
 
-def test_report_and_recommend_do_without_the_record_and_name_no_broken_policy(whole):
+def test_report_and_recommend_do_without_the_record_and_name_no_broken_policy(whole, capsys):
     shutil.copytree(whole, "out")
     damage("sweep.json", "trials/*/pulls.npz", how="cut")
     assert answer("out") == answer(whole)
-    damage("policies/*lints*/arrays-*", how="lost")
-    assert ["random" in Path(name).name for name in recbandit.report("out").policies] == [True]
-    assert len(tracked("recovered")[1]) == 1
+    damage("policies/*lints*/arrays-*", how="cut")
+    show.sweep(result := recbandit.report("out"))
+    assert ["random" in Path(name).name for name in result.policies] == [True]
+    assert "Run the sweep again to rebuild it" in capsys.readouterr().out
+    (parent,) = tracked("recovered")[1]
+    assert "winner-e-300" in parent.data.tags
 
 
 def test_what_an_owner_taught_a_winner_is_kept(whole, spec):

@@ -139,10 +139,15 @@ def test_the_served_model_takes_text_ids_and_obeys_its_params(swept):
     assert_same(model.predict(table), history=table)
     contexts = pd.DataFrame(1, [0], trained.environment.feature_names)
     assert_same(model.predict(contexts), contexts=contexts)
-    for bad, message in (("who\n7\n", "a column named user"), ("book,stars\n3,4500\n", "scale")):
-        with pytest.raises(mlflow.MlflowException) as refusal:
-            served(bad, "text/csv")
-        assert message in str(refusal.value.serialize_as_json())
+    for request, message in (
+        (("who\n7\n", "text/csv"), "a column named user"),
+        (("book,stars\n3,4500\n", "text/csv"), "off the scale"),
+        (("UserID,item,rating\nann,3,5\nbob,7,1\n", "text/csv"), "'UserID'; call it 'user_id'"),
+        (({"inputs": [{"user": "7", "Item": "3", "Rating": 5}]},), "'Item'; call it 'item'"),
+        (({"dataframe_records": [{"user": "7"}], "params": {"k": 3}},), "unknown key 'k'"),
+    ):
+        with pytest.raises(mlflow.MlflowException, match=message):
+            served(*request)
 
 
 def test_a_model_needs_only_what_it_lists_and_nothing_by_our_name(ray_cluster, ratings):

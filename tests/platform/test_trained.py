@@ -187,7 +187,7 @@ def test_without_contexts_the_last_periods_open_arms_are_ranked(genres):
         ({"history": {"1": 3}, "k": 3}, "unknown key 'k'"),
         ({"user": 1, "top": 2.5}, "top: 2.5 should be a valid integer"),
         ({"user": 1, "decimal": ","}, "decimal says how a file is read"),
-        ({"user": 1, "exclude": ["nothing"]}, "exclude has no known item"),
+        ({"user": 1, "exclude": [7.0]}, "not the float 7.0"),
     ],
 )
 def test_a_mistake_is_named(trained, given, message):

@@ -23,6 +23,10 @@ class Greedy(recbandit.Policy):
             raise FloatingPointError("diverged")
 
     def select(self, context, open_arms):
+        if self.fault == "typo":
+            return self.sum
+        if self.fault == "blind":
+            return self.rng.choice(np.flatnonzero(open_arms))
         return np.where(open_arms, self.sums / self.pulls, -1).argmax()
 
     def update(self, context, arm, reward):
@@ -61,11 +65,11 @@ def greedy(fault):
     [
         (["random", greedy("saving")], "The winner could not be saved"),
         (["random", greedy("fresh")], "there is no winner. greedy led"),
-        (["thompson", greedy("always"), "random"], "there is no winner. thompson leads"),
-        ([greedy("always"), "thompson"], "there is no winner. thompson leads"),
+        (["random", greedy("always"), "thompson"], "Left out for lack of results: greedy."),
+        (["thompson", greedy(["typo", "blind"])], "no winner. thompson leads, but not every trial"),
         ([greedy("always")], "Failed trials: 1"),
     ],
-    ids=["unsaved", "unconfirmed", "baseline", "unopposed", "failed"],
+    ids=["unsaved", "unconfirmed", "absent", "half", "failed"],
 )
 def test_no_other_policy_stands_in_for_the_winner(sweep, policies, printed, capsys):
     result, tags = sweep(*policies)
@@ -76,11 +80,9 @@ def test_no_other_policy_stands_in_for_the_winner(sweep, policies, printed, caps
         recbandit.load_policy("out")
 
 
-def test_a_conclusion_names_the_policies_that_it_lacks(sweep):
-    result, tags = sweep("random", greedy("always"), "thompson")
-    assert "thompson leads, but not every policy has run" in result.conclusions[0]
-    assert "Left out for lack of results: greedy." in result.conclusions[0]
-    assert tags == ["winner-e-300"]
+def test_a_configuration_that_diverges_has_lost(sweep):
+    result, tags = sweep("thompson", greedy(["always", "blind"]))
+    assert (result.summary.verdict.count(), tags) == (1, ["winner-e-300"])
 
 
 def test_the_last_winner_serves_while_a_sweep_is_unfinished(sweep):

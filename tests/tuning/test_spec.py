@@ -97,9 +97,14 @@ NESTED = "a0: &a0 {k: lots}\n" + "".join(
         ("#" * 6_000_000, "limit of 5,000,000 characters"),
         (HEAD + "policies: &p [*p]", "contains itself"),
         ("a: " + "[" * 5000, "limit of 40 levels"),
+        (HEAD + f"seeds: {'9' * 5000}\npolicies: [random]", "seeds: '999"),
+        (
+            HEAD + f"fresh_seeds: 1e5\nsteps: {list(range(1, 102))}\npolicies: [its]",
+            "101 finalists",
+        ),
         (HEAD + "cpus: 99999\npolicies: [random]", "less than or equal to 1024"),
     ],
-    ids=["merged", "nested", "repeated", "long", "circular", "deep", "cpus"],
+    ids=["merged", "nested", "repeated", "long", "circular", "deep", "digits", "fresh", "cpus"],
 )
 def test_a_spec_past_a_limit_is_refused(text, message):
     with pytest.raises(InputError, match=message):
@@ -119,7 +124,8 @@ def test_so_is_a_dictionary_and_modest_aliases_are_not():
     ("settings", "fresh"),
     [
         ("policies: [thompson]\nsteps: 1000\nseeds: 2", 300),
-        ("policies: [thompson, its]", 100),
+        ("policies: [thompson, its]", 300),
+        ("policies: [thompson, its]\nsteps: 1e6", 100),
         ("policies: [thompson]\nsteps: 1000\nseeds: 400", 400),
         ("policies: [thompson, ppo]\nsteps: 20000\nseeds: 2", 30),
         ("policies: [{name: ppo, preset: paper}]\nseeds: 2", 2),

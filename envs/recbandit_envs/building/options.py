@@ -61,8 +61,12 @@ class RatingsOptions(Options):
             raise ValueError("reward: observed pays held-out ratings, and split: none has none")
         return self
 
+    @property
+    def named(self) -> set[str]:
+        """The options that were given."""
+        return {key for key in self.model_fields_set if getattr(self, key) is not None}
+
     def _reject_unused(self) -> None:
-        named = {key for key in self.model_fields_set if getattr(self, key) is not None}
         by_period = {"periods", "first_period", "last_period"}
         by_user = RatingsOptions.model_fields.keys() - by_period - {"task", "reward"}
         for keys, holds, setting in (
@@ -75,7 +79,7 @@ class RatingsOptions(Options):
             ({"split", "history"}, self.held_out is None, "no held_out table"),
             ({"history"}, self.split != "none", "split: ratings or users"),
         ):
-            if not holds and (given := keys & named):
+            if not holds and (given := keys & self.named):
                 raise ValueError(f"{min(given)} applies only with {setting}")
 
     @property

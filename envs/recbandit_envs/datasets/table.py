@@ -19,7 +19,10 @@ from recbandit_envs.files.columns import records
 from recbandit_envs.files.header import ColumnSelection, Dialect
 from recbandit_envs.files.tables import TableOption
 
-ITEM_OPTIONS = {"items", "items_id_column", "title_column", "year_column", "tags_column", "tags"}
+LONG_TABLE_OPTIONS = {"tags_id_column", "tags_join_column", "tag_column", "weight_column"}
+CELL_OPTIONS = {"tags_column", "tag_separator"}
+ITEM_OPTIONS = {"items", "items_id_column", "title_column", "year_column", "tags"}
+ITEM_OPTIONS |= CELL_OPTIONS | TagOptions.model_fields.keys()
 """Any of these means that there is a table of items, which is otherwise optional."""
 
 
@@ -75,6 +78,14 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
             raise ValueError("scale is [lowest, highest], and applies only with values: ratings")
         return self
 
+    @model_validator(mode="after")
+    def _check_tags(self) -> Self:
+        for key in sorted(self.named & (LONG_TABLE_OPTIONS if self.tags is None else CELL_OPTIONS)):
+            raise ValueError(
+                f"{key} applies only {'with' if self.tags is None else 'without'} tags"
+            )
+        return self
+
     @property
     def reads_times(self) -> bool:
         return self.needs_dates or (self.has_history and self.time_column != "none")
@@ -85,7 +96,7 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
 
     def find_inputs(self, source: Source) -> Inputs:
         ratings = files.source_tables(source, self.interactions, "interactions", "ratings")
-        if self.needs_tags or any(getattr(self, key) is not None for key in ITEM_OPTIONS):
+        if self.needs_tags or self.named & ITEM_OPTIONS:
             items = files.find_tables(source, self.items, "items")
         else:
             items = files.named_tables(source, "items")

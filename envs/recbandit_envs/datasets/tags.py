@@ -34,8 +34,10 @@ class TagOptions(Options):
         weights: dict[str, Counter[str]] = defaultdict(Counter)
         spellings: dict[str, Counter[str]] = defaultdict(Counter)
         excluded = {*NO_TAG, *map(normalise_text, self.exclude_tags)}
+        unmet = {normalise_text(tag): tag for tag in self.exclude_tags}
         for item, tag, weight in tagged:
-            if (key := normalise_text(tag)) not in excluded and weight > 0:
+            unmet.pop(key := normalise_text(tag), None)
+            if key not in excluded and weight > 0:
                 weights[item][key] += weight  # type: ignore[assignment]
                 spellings[key][tag.strip()] += 1
 
@@ -53,7 +55,7 @@ class TagOptions(Options):
         used = _ranked(Counter(tag for tags in top_tags.values() for tag in tags))
         names = {tag: _ranked(spellings[tag])[0] for tag in used[: self.features]}
 
-        notes = []
+        notes = [f"No item has the excluded tag {tag!r:.60}." for tag in list(unmet.values())[:5]]
         if too_common:
             listed = ", ".join(sorted(too_common)[:10])
             notes.append(f"Tags on over {cap:.0%} of items are left out: {listed}.")

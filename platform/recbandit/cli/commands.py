@@ -1,6 +1,7 @@
 """Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -48,6 +49,8 @@ def _assignments(settings: list[str] | None, *arguments: str) -> dict[str, Any]:
 @contextmanager
 def _users_code() -> Iterator[None]:
     """Keep what a policy prints out of the results, and do not let it end the command quietly."""
+    results = os.dup(1)
+    os.dup2(2, 1)  # For compiled code, and for programs that the policy starts.
     try:
         with redirect_stdout(sys.stderr):
             yield
@@ -55,6 +58,9 @@ def _users_code() -> Iterator[None]:
         from recbandit_envs.core.errors import cause_of
 
         raise recbandit.InputError(f"the policy stopped: {cause_of(error)}") from None
+    finally:
+        os.dup2(results, 1)
+        os.close(results)
 
 
 @app.command()

@@ -152,6 +152,7 @@ def plan(planned: "Plan", folder: Location) -> None:
         )
     table(rows, left=("setting", "policy", "values", "to run"))
     fresh = " or ".join(map(str, sorted(set(planned.fresh_seeds.values()))))
+    fresh = fresh if spec.fresh_seeds else f"up to {fresh}"
     say(
         "",
         f"{planned.trial_count:,} trials, then each policy's best on {fresh} fresh "
@@ -161,7 +162,7 @@ def plan(planned: "Plan", folder: Location) -> None:
 
 def sweep(result: "SweepResult") -> None:
     from recbandit.reporting.conclusions import conclusion
-    from recbandit_tuning.sweep.saved_policies import winner_folder
+    from recbandit_tuning.sweep.saved_policies import is_lost, winner_folder
 
     results = result.results
     rankings = {ranking.setting: ranking for ranking in results.rankings}
@@ -180,6 +181,8 @@ def sweep(result: "SweepResult") -> None:
             say("", conclusion(ranking, results.overview(setting)))
             if folder := winner_folder(results, ranking):
                 say(f"Policy: {folder}")
+            elif is_lost(results, ranking):
+                say("The winner's folder is lost or damaged. Run the sweep again to rebuild it.")
             elif ranking.winner and results.record.finished:
                 say(f"The winner could not be saved. Any others are in {result.folder}/policies")
     say("", f"Report: {result.folder}/report.html")

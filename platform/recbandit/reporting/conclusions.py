@@ -36,13 +36,13 @@ def _verdict(ranking: Ranking) -> str:
     leader, *tied = ranking.tied
     name, samples = leader.trial.title, ranking.seeds
     if ranking.leads_by_default:
-        return f"there is no winner. {name} leads, but not every policy has run."
+        return f"there is no winner. {name} leads, but not every trial has run."
     if ranking.verdict is None:
         return f"there is no winner. {name} leads, but real feedback is against it."
     if ranking.verdict == "best":
         return f"{name} is best."
-    if ranking.is_clear and ranking.absent:
-        return f"{name} leads, but not every policy has run."
+    if ranking.is_clear and ranking.untested:
+        return f"{name} leads, but not every trial has run."
     if ranking.is_clear:
         advice = f"set fresh_seeds: {ENOUGH_SEEDS}"
         return f"{name} leads, but its lead may be luck with so few seeds; {advice}."

@@ -27,7 +27,11 @@ class Audience(NamedTuple):
 
 def as_ids(given: Any) -> list[str]:
     """One id or many, as text."""
-    return [str(each) for each in ([given] if np.isscalar(given) else given)]
+    ids = [given] if np.isscalar(given) else list(given)
+    for each in ids:
+        if isinstance(each, float | np.floating):
+            raise InputError(f"an id is text or a whole number, not the float {each}")
+    return list(map(str, ids))
 
 
 def known_users(environment: Domain, users: Any) -> Audience:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from recbandit.serving.audience import Audience, as_ids, known_users
 from recbandit.serving.lineage import Lineage
@@ -16,7 +16,7 @@ from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.folders import Stored
 from recbandit_envs.core.home import input_location, output_location
 from recbandit_envs.core.location import Location, Where
-from recbandit_envs.core.options import Names, Options
+from recbandit_envs.core.options import Options
 from recbandit_envs.core.request import UNKNOWN_USER, Request
 from recbandit_envs.world.environment import Environment
 from recbandit_tuning.artifacts.parameter_files import ParameterFile, files_of
@@ -49,12 +49,7 @@ TEXT_OPTIONS = ("encoding", "decimal", "quoted")
 
 class _Asked(Options):
     top: int = Field(DEFAULT_TOP, ge=1)
-    exclude: Names
-
-    @field_validator("exclude", mode="before")
-    @classmethod
-    def _as_ids(cls, given: Any) -> list[str]:
-        return [] if given is None else as_ids(given)
+    exclude: Any = None
 
 
 class Recommendation(NamedTuple):
@@ -110,7 +105,7 @@ class TrainedPolicy:
             raise InputError("give one of user, history and contexts, to say who is asking")
         if text and (table is None or isinstance(table, Mapping | np.ndarray | list | tuple)):
             raise InputError(f"{next(iter(text))} says how a file is read, and none was given")
-        available = _available(env, asked.exclude)
+        available = _available(env, [] if asked.exclude is None else as_ids(asked.exclude))
         if table is None:
             return self._top(
                 known_users(env, "anyone" if user is None else user), available, asked.top
@@ -183,10 +178,9 @@ def _available(environment: Environment, excluded: list[str]) -> Mask:
     if not excluded:
         return environment.open_arms[-1]
     items = {*environment.arm_ids, *(environment.catalogue.ids if environment.catalogue else ())}
-    if (unknown := set(excluded) - items) == set(excluded):
-        raise InputError(f"exclude has no known item; ids look like '{environment.arm_ids[0]}'")
-    if unknown:
-        log.warning("exclude has %d unknown items, such as %r", len(unknown), min(unknown))
+    if unknown := set(excluded) - items:  # They may be newer than the policy.
+        message = "exclude has %d unknown items, such as %r; ids look like %r"
+        log.warning(message, len(unknown), min(unknown), environment.arm_ids[0])
     return environment.open_arms[-1] & ~np.isin(environment.arm_ids, excluded)
 
 

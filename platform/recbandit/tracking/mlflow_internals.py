@@ -3,8 +3,10 @@
 `tests/platform/test_tracking.py` fails if MLflow changes any of it.
 """
 
+import inspect
 import sqlite3
 from contextlib import closing
+from typing import Any
 
 PARENT_TAG = "mlflow.parentRunId"
 """Nests a run. The client has no other way to, and the fluent API keeps global state."""
@@ -19,6 +21,19 @@ ARTIFACT_COLUMNS = {
     "runs": "artifact_uri",
     "logged_models": "artifact_location",
 }
+
+
+def original_request() -> tuple[Any, Any]:
+    """From within a model's `predict`: the input and the params that its caller gave, or Nones.
+
+    MLflow drops the columns and params that a signature lacks, and tells only its own log. A model
+    has no other way to learn that it would be answering a different question.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_qualname != "PyFuncModel.predict":
+        frame = frame.f_back
+    given = frame.f_locals if frame else {}
+    return given.get("data"), given.get("params")
 
 
 def move_artifacts(database: str, root: str, our_tag: str) -> None:

@@ -11,6 +11,7 @@ from mlflow.types.schema import AnyType
 
 from recbandit.serving import new_users
 from recbandit.serving.trained import DEFAULT_TOP, TrainedPolicy, load_policy
+from recbandit.tracking.mlflow_internals import original_request
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.header import normalise_name
 from recbandit_envs.world.environment import Environment
@@ -33,11 +34,31 @@ class Recommender:
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """The best arms for each user, from contexts, a column of ids, or histories."""
+        given, asked = original_request()
         try:
-            ranked = self.trained.recommend(**self._people(model_input), **params or {})
+            self._check_nothing_dropped(given, model_input)
+            options = {**(asked or {}), **(params or {})}  # `recommend` refuses an unknown one.
+            ranked = self.trained.recommend(**self._people(model_input), **options)
         except InputError as error:
             raise _BadRequest(str(error), BAD_REQUEST) from None
         return ranked.replace({"score": [np.inf, -np.inf]}, np.nan)  # JSON has no infinity.
+
+    def _check_nothing_dropped(self, given: Any, kept: Any) -> None:
+        """Without a column that is only spelt another way, several users could become one."""
+        if isinstance(given, list) and given and isinstance(given[0], dict):
+            given = given[0]
+        if not isinstance(given, dict | pd.DataFrame):
+            return
+        env = self.trained.environment
+        ids, ratings = new_users.column_names(env)
+        known = {
+            normalise_name(name): name for name in reversed([*env.feature_names, *ids, *ratings])
+        }
+        for name in map(str, given):
+            if name not in kept and (spelling := known.get(normalise_name(name))):
+                raise InputError(
+                    f"the model's signature has no column {name!r}; call it {spelling!r}"
+                )
 
     def _people(self, model_input: Any) -> dict[str, Any]:
         env, kind, asking = self.trained.environment, "contexts", model_input

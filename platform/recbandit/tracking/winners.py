@@ -23,7 +23,7 @@ from recbandit_envs.core.location import Location
 from recbandit_tuning.artifacts.imports import imported_packages
 from recbandit_tuning.artifacts.policy_folder import POLICY_FOLDER, code_in, environment_in
 from recbandit_tuning.sweep.results import Results
-from recbandit_tuning.sweep.saved_policies import winner_folder
+from recbandit_tuning.sweep.saved_policies import is_lost, winner_folder
 from recbandit_tuning.sweep.trial import Trial
 
 WINNER = "winner-"
@@ -58,6 +58,9 @@ def log_winners(mirror: Mirror, results: Results) -> None:
             tags = dict.fromkeys([name, *aliases], uri) | origin
             mirror.tag(tags)
             stale -= tags.keys()
+        elif is_lost(results, ranking):  # Its model may be the only copy.
+            uri = mirror.parent.tags.get(WINNER + ranking.setting.slug, "")
+            stale -= {tag for tag, value in mirror.parent.tags.items() if value == uri}
     for tag in stale:
         mirror.client.delete_tag(mirror.parent.id, tag)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from recbandit_tuning.sweep.bundles import Bundle
+from recbandit_tuning.sweep.bundles import Bundle, Chunk
 from recbandit_tuning.sweep.events import Event
 from recbandit_tuning.sweep.schedule import ATTEMPTS, Schedule
 
@@ -43,6 +43,10 @@ class _Flight:
     """Known only where a user's code runs."""
     is_advancing: bool = False
     is_set_aside: bool = False
+    has_ended: list[Chunk] = field(default_factory=list)
+    """The chunks whose end has been reported."""
+    is_cut: bool = False
+    """Whether the rest of its bundle has gone elsewhere, so that it must stop after this chunk."""
 
     @property
     def silence(self) -> float:
@@ -93,8 +97,11 @@ class Dispatcher:
             if event.kind == "started":
                 flight.worker, flight.is_advancing = event.detail, False
                 flight.is_set_aside = self._must_yield(flight)
-            else:
-                self.listen(event)
+                continue
+            if event.kind in ("done", "failed"):
+                flight.has_ended.append(event.chunk)
+                flight.is_set_aside |= flight.is_cut and event.chunk in flight.chunks
+            self.listen(event)
 
     def is_set_aside(self, name: str) -> bool:
         return name in self._flights and self._flights[name].is_set_aside
@@ -145,15 +152,14 @@ class Dispatcher:
 
     def _release_others(self, flight: _Flight) -> None:
         """Keep only the chunk that the worker is stuck in, which is the first without a result."""
-        results = self.schedule.results
+        store = self.schedule.results.store
         unfinished = (
             chunk
             for chunk in flight.chunks
-            if chunk.trial.key not in results.record.errors
-            and results.store.missing(chunk.trial.key, chunk.seeds)
+            if chunk not in flight.has_ended and store.missing(chunk.trial.key, chunk.seeds)
         )
         stuck = next(unfinished, None)
-        flight.chunks, self._may_have_more = [stuck] if stuck else [], True
+        flight.chunks, flight.is_cut, self._may_have_more = [stuck] if stuck else [], True, True
 
     def _must_yield(self, flight: _Flight, waited: float = 0.0) -> bool:
         """Whether its work has all failed, or one that has stalled less is waiting for a worker."""
@@ -165,9 +171,9 @@ class Dispatcher:
         waiting = (
             f.chunks for f in self._flights.values() if not f.is_started and f.silence >= waited
         )
-        return any(
-            self._stalls[chunks[0].trial.key] < stalls for chunks in (*waiting, *self._queue)
-        )
+        # One that needs helpers might not fit, even with these CPUs.
+        firsts = (chunks[0] for chunks in (*waiting, *self._queue) if not chunks[0].helper_cpus)
+        return any(self._stalls[chunk.trial.key] < stalls for chunk in firsts)
 
     def _enqueue(self, bundles: list[Bundle]) -> None:
         self._queue.extend(bundles)

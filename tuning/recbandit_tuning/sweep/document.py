@@ -27,7 +27,7 @@ class _Loader(yaml.SafeLoader):
 
 def _integer(loader: _Loader, node: yaml.ScalarNode) -> int | str:
     """YAML 1.1 reads 010 as eight, and 1:30 as ninety. Left as text, 010 is ten or an id."""
-    is_plain = re.fullmatch(r"[-+]?(0|[1-9][\d_]*)", node.value)
+    is_plain = re.fullmatch(r"[-+]?(0|[1-9][\d_]{0,99})", node.value)
     return int(node.value.replace("_", "")) if is_plain else node.value
 
 

@@ -9,7 +9,7 @@ from recbandit_tuning.conditions import DEFAULT_SEEDS
 
 ENOUGH_SEEDS = 30
 """Fewer cannot make a policy `best`."""
-BUDGETS = {300: 3.0, 100: 20.0, ENOUGH_SEEDS: 120.0}
+BUDGETS = {300: 20.0, 100: 60.0, ENOUGH_SEEDS: 120.0}
 """For each count, the estimated seconds that it may take without being asked for."""
 
 

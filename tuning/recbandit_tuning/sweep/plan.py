@@ -129,16 +129,27 @@ class Plan:
     def tracks(self, results: Results) -> Iterator[Track]:
         """One for each policy in each setting. They do not depend on each other."""
         results.record.controls = list(map(self._control, self.real_evaluators))
+        # Users' policies go first, since what they are found to cost may lower the fresh seeds.
+        branches = sorted(self.branches, key=lambda branch: branch.entry.code is None)
+        for _, together in groupby(branches, lambda branch: (branch.setting, branch.entry.label)):
+            yield self._track(list(together), results)
         for control in results.record.controls:
-            yield iter([self._fresh_stage([control], results)])
-        for _, branches in groupby(self.branches, lambda it: (it.setting, it.entry.label)):
-            yield self._track(list(branches), results)
+            yield self._control_track(control, results)
 
     def _track(self, branches: list[_Branch], results: Results) -> Track:
         while added := [trial for branch in branches for trial in self._extend(branch, results)]:
             yield Stage(added, results.seeds)
         for best in results.best_of(trial for branch in branches for trial in branch.trials):
+            if best.is_users and not self.spec.fresh_seeds and (first := results.measures(best)):
+                # The estimate knew nothing of this policy, which has now been timed.
+                affordable = default_fresh_seeds(self.spec.seeds, first.seconds / self.spec.seeds)
+                counts, slug = results.record.fresh_seeds_by_setting, best.setting.slug
+                counts[slug] = min(counts[slug], affordable)
             yield self._fresh_stage([best, *filter(None, [results.real_trial(best)])], results)
+
+    def _control_track(self, control: Trial, results: Results) -> Track:
+        yield Stage([], results.seeds)  # So that a resumed sweep's timings come first.
+        yield self._fresh_stage([control], results)
 
     def _fresh_stage(self, trials: list[Trial], results: Results) -> Stage:
         if not trials[0].is_real_check:

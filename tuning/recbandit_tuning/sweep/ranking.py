@@ -36,7 +36,7 @@ class Ranking:
     absent_leader: Trial | None
     """The trial that led on the first seeds, if it is absent."""
     failed: list[Trial]
-    """The failed configurations of the policies that are present."""
+    """The configurations that failed, of the policies that are present. Diverging is a result."""
     has_real_feedback: bool
     control: Finalist | None
     """`random` on the real feedback, whether or not the spec lists it."""
@@ -70,10 +70,15 @@ class Ranking:
         return None if ours is None or theirs is None else estimate(ours - theirs)
 
     @property
+    def untested(self) -> list[Trial]:
+        """The failed configurations of the leader's rivals, any of which might have beaten it."""
+        return [trial for trial in self.failed if trial.label != self.leader.trial.label]
+
+    @property
     def leads_by_default(self) -> bool:
-        """Whether a policy lacks results, and the leader is a baseline or has beaten nobody."""
+        """Whether a policy has no results, or a baseline leads where a rival's trial failed."""
         is_baseline = self.leader is self.baseline or self.leader.trial.policy in NOT_LEARNING
-        return bool(self.absent) and (is_baseline or len(self.finalists) == 1)
+        return bool(self.absent or (is_baseline and self.untested))
 
     @property
     def seeds(self) -> int:
@@ -90,7 +95,7 @@ class Ranking:
     def verdict(self) -> Literal["best", "leads"] | None:
         """None if there is no winner: for lack of results, or since real feedback is against it.
 
-        `best` must be clearly ahead, of all the policies that were asked for, on enough seeds.
+        `best` must be clearly ahead, of all the trials that were asked for, on enough seeds.
         """
         if (
             self.absent_leader
@@ -98,7 +103,7 @@ class Ranking:
             or (self.real_gain and self.real_gain.is_negative)
         ):
             return None
-        is_decided = self.is_clear and not self.absent and self.seeds >= ENOUGH_SEEDS
+        is_decided = self.is_clear and not self.untested and self.seeds >= ENOUGH_SEEDS
         return "best" if is_decided else "leads"
 
     @property

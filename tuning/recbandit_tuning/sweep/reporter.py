@@ -92,10 +92,13 @@ class OutputTail(io.BytesIO):
 
     def write(self, content: Any) -> int:
         if self.tell() > 2 * OUTPUT_BYTES:
-            tail = self.getvalue()[-OUTPUT_BYTES:]
-            self.seek(self.truncate(0))
-            super().write(tail)
+            super().write(self.take()[-OUTPUT_BYTES:])
         return super().write(content)
+
+    def take(self) -> bytes:
+        held = self.getvalue()
+        self.seek(self.truncate(0))
+        return held
 
     def fileno(self) -> int:
         """For a program that the policy starts, which then prints to Ray's own log."""

@@ -21,7 +21,7 @@ class Results:
         self._measured: dict[tuple[str, range], Measures] = {}
 
     def fresh_seeds(self, setting: Setting) -> range:
-        count = self.record.more_fresh_seeds.get(setting.slug, self.record.fresh_seeds)
+        count = self.record.fresh_seeds_by_setting.get(setting.slug, self.record.fresh_seeds)
         return range(FIRST_FRESH_SEED, FIRST_FRESH_SEED + count)
 
     def fresh_measures(self, trial: Trial) -> Measures | None:
@@ -123,7 +123,8 @@ class Results:
         leader = min(rivals, key=lambda trial: (self.loss(trial), trial.label in absent))
         absent_leader = leader if leader.label in absent else None
         control = next((t for t in self.record.controls if t.setting == setting), None)
-        failed = [t for t in self.record.trials if t.setting == setting and self.error(t)]
+        errors = ((t, self.error(t)) for t in self.record.trials if t.setting == setting)
+        failed = [t for t, error in errors if error and not error.startswith("FloatingPointError")]
         return Ranking(
             setting,
             objective,

@@ -55,22 +55,21 @@ def save_policies(results: Results, plan: Plan) -> None:
 def policy_folders(results: Results) -> list[Location]:
     """The finalists that were saved, each setting's from best to worst."""
     folders = (_policy_folder(results, f.trial) for r in results.rankings for f in r.finalists)
-    return list(filter(_is_complete, folders))
+    return list(filter(_is_whole, folders))
 
 
 def winner_folder(results: Results, ranking: Ranking) -> Location | None:
     """None if the winner failed or could not be saved. A runner-up never stands in for it."""
     folder = ranking.winner and _policy_folder(results, ranking.winner.trial)
-    return folder if folder and _is_complete(folder) else None
+    return folder if folder and _is_whole(folder) else None
 
 
-def _is_complete(folder: Location) -> bool:
-    stored = POLICY_FOLDER.found(folder)
-    return stored is not None and all(file.is_file() for file in stored.files)
+def is_lost(results: Results, ranking: Ranking) -> bool:
+    """For a winner that has no folder, whether it had one. Running the sweep again rebuilds it."""
+    return bool(ranking.winner and results.record.winners.get(str(ranking.setting)))
 
 
 def _is_whole(folder: Location) -> bool:
-    """Unlike `_is_complete`, this reads every file."""
     if stored := POLICY_FOLDER.found(folder):
         try:
             for file in stored.files:

@@ -174,6 +174,12 @@ class Spec:
                 f"{where}: that is {self.trial_count:,} trials of {self.seeds:,} seeds; the limits "
                 f"are {MAX_TRIALS:,} trials and {MAX_RUNS:,} runs. Search a range instead"
             )
+        finalists = len(self.conditions) * sum(len(entry.environments) for entry in self.entries)
+        if finalists * (self.fresh_seeds or 0) > MAX_RUNS:
+            raise InputError(
+                f"{where}: {finalists:,} finalists on {self.fresh_seeds:,} fresh seeds are over "
+                f"the limit of {MAX_RUNS:,} runs"
+            )
         for entry in self.entries:
             with naming(where):
                 policies = [make_policy(entry.policy, corner) for corner in entry.corners()]

@@ -52,8 +52,9 @@ class Record:
     """How many the spec asks for. A search's are listed only as they are chosen."""
     seeds: int = 0
     fresh_seeds: int = 0
-    more_fresh_seeds: dict[str, int] = field(default_factory=dict)
-    """How many a setting has instead, by its slug, if its policies are cheap enough for more."""
+    """For each setting, unless it is among the next."""
+    fresh_seeds_by_setting: dict[str, int] = field(default_factory=dict)
+    """By slug. Unless the spec gives a number, it follows the cost of their policies."""
     environments: dict[str, Overview] = field(default_factory=dict)
     objectives: dict[str, Objective] = field(default_factory=dict)
     """By environment."""

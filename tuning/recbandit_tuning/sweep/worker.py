@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -24,7 +25,13 @@ from recbandit_tuning.policies.warm_start import trained_on_history
 from recbandit_tuning.registry import make_policy
 from recbandit_tuning.sweep.bundles import Bundle, Chunk
 from recbandit_tuning.sweep.events import Event
-from recbandit_tuning.sweep.reporter import EventBuffer, OutputTail, Recalled, Watcher
+from recbandit_tuning.sweep.reporter import (
+    REPORT_SECONDS,
+    EventBuffer,
+    OutputTail,
+    Recalled,
+    Watcher,
+)
 from recbandit_tuning.sweep.saved_policies import serving_environment
 from recbandit_tuning.sweep.store import Store
 from recbandit_tuning.sweep.trial import FIRST_FRESH_SEED
@@ -68,6 +75,8 @@ class WorkerContext:
         )
 
 
+_output = OutputTail()
+"""One for the process, since a policy's module may keep the stream that it was imported with."""
 _reached: set[str] = set()
 """The sweeps whose folders this worker has been able to use."""
 
@@ -91,8 +100,10 @@ def _run_chunks(chunks: Bundle, context: WorkerContext) -> None:
         worker = ray.get_runtime_context().current_actor
         events.post(Event("started", chunks[0], worker), urgent=True)
     for chunk in chunks:
+        began = time.monotonic()
         event = _run_chunk(chunk, context, events)
-        events.post(event, urgent=event.kind != "done")
+        # After a long chunk, the driver may have sent the rest elsewhere.
+        events.post(event, urgent=event.kind != "done" or time.monotonic() - began > REPORT_SECONDS)
         if event.kind == "fatal":
             break
     if events.events:
@@ -110,16 +121,16 @@ def _run_chunk(chunk: Chunk, context: WorkerContext, events: EventBuffer) -> Eve
     if not store.missing(trial.key, chunk.seeds):  # Another worker was given it too.
         return Event("done", chunk)
     environment = _environment(context.environments[trial.environment])
-    watcher, output, failure = Watcher(chunk, environment, events), OutputTail(), None
+    watcher, failure = Watcher(chunk, environment, events), None
     try:
-        with redirect_stdout(output.stream), redirect_stderr(output.stream):
+        with redirect_stdout(_output.stream), redirect_stderr(_output.stream):
             outcomes, snapshot = _evaluate(chunk, context, environment, watcher)
     except Recalled:
         raise
     except BaseException as error:  # A user's code can raise anything, or call sys.exit.
         failure = Event("failed", chunk, cause_of(error))
     try:
-        if trial.is_users and (printed := output.getvalue()):
+        if (printed := _output.take()) and trial.is_users:
             events.post(
                 Event("printed", chunk, store.write_output(trial.key, chunk.seeds, printed))
             )
