@@ -31,7 +31,8 @@ def read_spec(given: Where | Mapping[str, Any], overrides: Mapping[str, Any]) ->
             file = Location.of(BUILT_IN[where])
         else:
             raise InputError(f"{file} is not a file ({unknown('built-in spec', given, BUILT_IN)})")
-        document = parse_yaml(file.open().read(min(file.size(), MAX_CHARACTERS + 1)), where)
+        with file.open() as content:  # A dataset that was given by mistake is not read whole.
+            document = parse_yaml(content.read(MAX_CHARACTERS + 1), where)
         if isinstance(document, dict):
             document.setdefault("name", file.name.rpartition(".")[0] or file.name)
     for path, value in overrides.items() if isinstance(document, dict) else ():
