@@ -37,7 +37,7 @@ def test_a_private_ray_starts_twice_without_a_word_or_a_file_in_the_home_folder(
     assert (done.returncode, done.stderr) == (0, "")
     found = json.loads(done.stdout)
     assert found["address"] == "127.0.0.1"
-    assert not any("dashboard.py" in line for line in found["family"])
+    assert not any("dashboard.py" in line or "monitor.py" in line for line in found["family"])
     assert all(
         any(line.startswith(name) for line in found["family"]) for name in ray_internals.AGENT_NAMES
     )

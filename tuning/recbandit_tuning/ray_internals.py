@@ -55,10 +55,13 @@ def private_cluster() -> Iterator[None]:
         stack.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))
         # Under `uv run`, Ray would upload the working folder to workers that already have it.
         stack.enter_context(_replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        # One machine needs no autoscaler, which takes a second to stop, and no logs are forwarded.
+        for start in ("start_monitor", "start_log_monitor"):
+            stack.enter_context(_replaced(node.Node, start, _do_nothing))
         if os.environ.get("RAY_USAGE_STATS_ENABLED") == "0":
             # Even with no dashboard and no usage stats, this process would ask the cloud providers'
             # metadata addresses where it is. Nothing else in it is needed.
-            stack.enter_context(_replaced(node.Node, "start_api_server", lambda *_, **__: None))
+            stack.enter_context(_replaced(node.Node, "start_api_server", _do_nothing))
         yield
 
 
@@ -105,11 +108,12 @@ def build_learner(config: Any, module_spec: Any) -> Any:
     return learner
 
 
-class _Unrecorded:
-    def log_value(self, *_: Any, **__: Any) -> None:
-        pass
+def _do_nothing(*_: Any, **__: Any) -> None:
+    pass
 
-    log_dict = log_value
+
+class _Unrecorded:
+    log_value = log_dict = _do_nothing
 
 
 @contextmanager
