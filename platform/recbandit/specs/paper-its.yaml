@@ -11,6 +11,7 @@ environments:
     last_period: 2000
 steps: [3000, 5000, 10000, 20000]
 seeds: 100
+fresh_seeds: 100
 policies:
   - name: thompson
   - name: its
