@@ -1,9 +1,10 @@
 """Gymnasium's views of an environment.
 
 A contextual episode is one step, and its observation is the user's context. An episode over
-periods lasts `horizon` steps, and its observation is the period, one-hot.
+genres lasts `horizon` steps. Without features, an observation is the period, one-hot.
 """
 
+import sys
 from bisect import bisect_right
 from typing import Any, Self
 
@@ -17,36 +18,43 @@ from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.location import Where
 from recbandit_envs.sources import get_environment
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.traffic import Traffic, period_starts
+from recbandit_envs.world.traffic import Traffic, even_periods, period_starts
 from recbandit_envs.world.visits import Visits, pay, pay_each, with_lists
 
 Info = dict[str, Any]
+GENRE_HORIZON = 20_000
 
 
 class Episodes:
     """Steps through `width` episodes in lockstep, drawing their visits a block at a time.
 
-    The periods pass over `horizon` steps, and then start again. The episodes' current visits are
-    those of the block from `cursor` on.
+    The periods pass over `horizon` steps, and then start again. Without one, a timeline takes all of
+    its visits. The episodes' current visits are those of the block from `cursor` on.
     """
 
-    def __init__(self, environment: Environment, horizon: int, width: int, slate: int = 1) -> None:
-        periods, self.is_contextual = len(environment.periods), environment.is_contextual
+    def __init__(
+        self, environment: Environment, horizon: int | None, width: int, slate: int = 1
+    ) -> None:
+        periods, self.is_contextual = even_periods(environment), environment.is_contextual
+        if horizon is None:
+            horizon = sys.maxsize if environment.has_timeline else GENRE_HORIZON
         if horizon < periods:
             raise InputError(f"horizon={horizon} is too short for {periods} periods")
         self.environment, self.horizon, self.width, self.slate = environment, horizon, width, slate
         self.starts = period_starts(horizon, periods)
-        limit = np.finfo(np.float32).max if self.is_contextual else 1
-        size = len(environment.feature_names) if self.is_contextual else periods
+        limit = np.finfo(np.float32).max if environment.feature_names else 1
+        size = len(environment.feature_names) or len(environment.periods)
         self.observation_space = gymnasium.spaces.Box(-limit, limit, (size,), np.float32)
         self.arms = len(environment.arm_ids)
         self.action_space: gymnasium.Space[Any] = gymnasium.spaces.Discrete(self.arms)
         self.traffic: Traffic | None = None
-        self.time = self.cursor = self.block_end = 0
+        self.time = self.cursor = self.block_end = self._period = 0
 
     def restart(self, rng: np.random.Generator, reseeded: bool) -> None:
         if reseeded or self.traffic is None:
-            self.traffic = Traffic(self.environment, rng, self.slate, self.width)
+            self.traffic = Traffic(
+                self.environment, rng, self.slate, self.width, self.horizon * self.width
+            )
             self.time = self.block_end = 0
         elif not self.is_contextual or self.time >= self.horizon:
             self.time = 0
@@ -68,8 +76,9 @@ class Episodes:
     def _next_visits(self) -> None:
         self.cursor += self.width
         period = bisect_right(self.starts, self.time) - 1
-        if self.cursor < self.block_end and period == self.visits.period:
+        if self.cursor < self.block_end and period == self._period:
             return
+        self._period = period
         assert self.traffic
         steps, periods = max(1, self.traffic.block_size // self.width), len(self.starts) - 1
         if periods > 1:
@@ -79,15 +88,17 @@ class Episodes:
         self.masks = self.visits.masks.view(np.int8)
         if self.width == 1:
             self.listed_visits = with_lists(self.visits)
-        if self.is_contextual:
+        if self.environment.feature_names:
             self.observations = self.visits.contexts.astype(np.float32)
         else:
-            self.observations = np.zeros((self.block_end, periods), np.float32)
-            self.observations[:, period] = 1
+            self.observations = np.zeros(
+                (self.block_end, len(self.environment.periods)), np.float32
+            )
+            self.observations[:, self.visits.period] = 1
 
 
 def _episodes(
-    path: Where | Environment | None, horizon: int, width: int, options: dict[str, Any]
+    path: Where | Environment | None, horizon: int | None, width: int, options: dict[str, Any]
 ) -> Episodes:
     if path is None:
         raise InputError("give path=, a built environment or a dataset")
@@ -104,7 +115,7 @@ class BanditEnv(gymnasium.Env[Array, Any]):
     def __init__(
         self,
         path: Where | Environment | None = None,
-        horizon: int = 20_000,
+        horizon: int | None = None,
         stream: int = 0,
         **options: Any,
     ) -> None:
@@ -130,7 +141,10 @@ class BanditEnv(gymnasium.Env[Array, Any]):
     def _observe(self) -> tuple[Array, Info]:
         episodes, step = self.episodes, self.episodes.cursor
         mask = episodes.masks[episodes.listed_visits.mask_index[step]].copy()
-        return episodes.observations[step].copy(), {"action_mask": mask}
+        return episodes.observations[step].copy(), {
+            "action_mask": mask,
+            "period": episodes.visits.period,
+        }
 
 
 class BanditVectorEnv(VectorEnv[Array, Array, Array]):
@@ -140,7 +154,7 @@ class BanditVectorEnv(VectorEnv[Array, Array, Array]):
         self,
         num_envs: int = 1,
         path: Where | Environment | None = None,
-        horizon: int = 20_000,
+        horizon: int | None = None,
         **options: Any,
     ) -> None:
         # RLlib silently drops half of the samples under any other mode.
@@ -184,5 +198,6 @@ class BanditVectorEnv(VectorEnv[Array, Array, Array]):
         if len(masks) > 1 or episodes.visits.closes:
             masks = masks[episodes.visits.mask_index[steps]]
         masks = np.broadcast_to(masks, (count, episodes.arms))
-        info = {"action_mask": masks, "_action_mask": np.ones(count, bool)}
+        every, periods = np.ones(count, bool), np.full(count, episodes.visits.period)
+        info = {"action_mask": masks, "_action_mask": every, "period": periods, "_period": every}
         return episodes.observations[steps].copy(), info

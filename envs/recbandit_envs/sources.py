@@ -13,6 +13,7 @@ from recbandit_envs.building.engine import Engine
 from recbandit_envs.building.recipe import MAX_ARMS, MAX_FEATURES, Recipe, Source
 from recbandit_envs.core.digests import digest, python_sources
 from recbandit_envs.core.errors import InputError, naming, unknown
+from recbandit_envs.core.facts import Facts
 from recbandit_envs.core.home import home
 from recbandit_envs.core.location import Location
 from recbandit_envs.datasets import FORMATS, downloads, recognise, synthetic
@@ -20,7 +21,6 @@ from recbandit_envs.datasets.user_files import unread_lookalikes
 from recbandit_envs.files.folder import File, Folder
 from recbandit_envs.files.tables import as_arrow
 from recbandit_envs.world.environment import ENVIRONMENT_FOLDER, Environment
-from recbandit_envs.world.facts import Facts
 from recbandit_envs.world.passes import visit_counts
 from recbandit_envs.world.reference import reference_levels
 
@@ -126,8 +126,10 @@ def _finish(built: Environment, format: str, settings: dict[str, Any]) -> Enviro
         raise InputError("no user has held-out ratings of the arms, so nobody would come")
     steps = int(visit_counts(built, 1).sum())
     # Data that is too small for a pass can still be built and looked at. A run says what it lacks.
-    levels = cast(Facts, reference_levels(built if steps else replace(built, visits=0)))
-    if built.visits:
+    levels = cast(
+        Facts, reference_levels(built if steps or built.has_timeline else replace(built, visits=0))
+    )
+    if built.has_passes:
         levels["pass_steps"] = steps
     absent: Facts = {"dropped": {}, "fidelity": None, "notes": []}
     origin: Facts = {"format": format, "options": settings}

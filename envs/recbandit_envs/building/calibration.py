@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats, unit
-from recbandit_envs.world.facts import histogram_of
+from recbandit_envs.core.facts import histogram_of
 from recbandit_envs.world.rewards import CosineReward
 
 Formula = Literal["movielens", "imdb", "imdb-text", "calibrated"]

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbandit_envs.building.dataset import Ratings, RatingsParser, round_ratings
-from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.building.periods import Calendar, without_dropped
+from recbandit_envs.core.arrays import Floats, Ints, Mask
 from recbandit_envs.files.cells import NO_TIME
 from recbandit_envs.files.rows import Column
 from recbandit_envs.files.tables import Part
@@ -41,26 +42,31 @@ class Collector:
     """The ids of the listed items. If there are any, ratings of other items are dropped."""
     featureless: pa.Array
     """Those whose ratings are dropped for lack of features."""
+    calendar: Calendar | None
+    """With one, ratings that are undated or after its last period are dropped."""
 
     def collect(self, parts: Sequence[Part]) -> Collection:
         collection = Collection([], Counter(), Counter())
         for part in parts:
             for read in self.reading(part):
-                ratings = self._usable(read, collection.dropped) if len(self.listed) else read
+                ratings = self._usable(read, collection.dropped)
                 values = Column(round_ratings(ratings.values.distinct), ratings.values.codes)
                 collection.histogram.update(values.counts())
                 collection.blocks.append(ratings._replace(values=values))
         return collection
 
     def _usable(self, ratings: Ratings, dropped: Counter[str]) -> Ratings:
-        ids, codes = ratings.items
-        unknown = ~pc.is_in(ids, self.listed).to_numpy(False)
-        featureless = pc.is_in(ids, self.featureless).to_numpy(False)
-        if not (unknown | featureless).any():
+        (ids, codes), causes = ratings.items, dict[str, Mask]()
+        if len(self.listed):
+            unknown = ~pc.is_in(ids, self.listed).to_numpy(False)
+            featureless = pc.is_in(ids, self.featureless).to_numpy(False)
+            if (unknown | featureless).any():
+                causes |= {"unknown_item": unknown[codes], "no_features": featureless[codes]}
+        if self.calendar:
+            periods = self.calendar.periods_of(times_of(ratings))
+            causes |= self.calendar.unusable(periods, keep_earlier=True)
+        if not causes or (kept := without_dropped(causes, dropped)).all():
             return ratings
-        for cause, applies in (("unknown_item", unknown), ("no_features", featureless)):
-            dropped[cause] += int(np.count_nonzero(applies[codes]))
-        kept = ~(unknown | featureless)[codes]
         return Ratings._make(column and column.take(kept) for column in ratings)
 
 

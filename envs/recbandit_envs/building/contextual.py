@@ -3,33 +3,31 @@
 Arms, contexts and arm features come from the history alone. Only the reward knows the rest.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from recbandit_envs.building.calibration import cosine_reward, noisy_ratings
 from recbandit_envs.building.contexts import ContextRule, as_rewards, rounded
 from recbandit_envs.building.cosine import cosine_fidelity
+from recbandit_envs.building.drift import with_drift
 from recbandit_envs.building.factors import fit_model
+from recbandit_envs.building.features import learnt_features, tag_features
 from recbandit_envs.building.options import RatingsOptions
 from recbandit_envs.building.popularity import check_pairs, choose_arms
 from recbandit_envs.building.sample import Events, hash_ids
-from recbandit_envs.building.split import SplitRatings
+from recbandit_envs.building.split import Dates, SplitRatings
 from recbandit_envs.core.arrays import Floats, Ints, positions_in
 from recbandit_envs.core.catalogue import Catalogue, Feedback
-from recbandit_envs.core.embedding import Embedding
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.facts import Fidelity, histogram_of
 from recbandit_envs.core.history import Interactions
+from recbandit_envs.core.lifespans import Lifespans
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.facts import Fidelity, histogram_of
 from recbandit_envs.world.rewards import FittedReward, ObservedReward, Reward
 
-
-class _Features(NamedTuple):
-    names: list[str]
-    arms: Floats
-    embedding: Embedding | None
+MAX_PERIOD_CELLS = 5 * 10**7
 
 
 def contextual_environment(
@@ -45,20 +43,21 @@ def contextual_environment(
     rewards = ratings._replace(values=as_rewards(ratings.values, options.liked))
     implicit = options.liked is not None or len(histogram) == 1
     known = split.in_history if options.has_history else np.ones(len(split.in_history), bool)
-    if not known.any():
+    if not (known.any() or split.dates):
         raise InputError("the history is empty; give it a larger share, or set split: none")
 
     shape = (len(split.user_ids), len(catalogue.ids))
     users = min(options.users, shape[0])
     counts = np.bincount(ratings.items, minlength=shape[1])
     known_counts = np.bincount(ratings.items[known], minlength=shape[1])
-    arms = choose_arms(options.arms, known_counts + (counts > 0), catalogue.ids)
+    lifespans = split.dates and _lifespans(split.dates, positions, shape[1], options.lifetime)
+    arms = _choose_arms(options, known_counts, counts, catalogue.ids, lifespans)
     check_pairs(users * len(arms), implicit, options.repeats)
 
-    if options.contexts == "learned":
-        features = _learnt_features(rewards.take(known), shape, implicit, arms)
+    if options.contexts == "learned" and known.any():
+        features = learnt_features(rewards.take(known), shape[0], implicit, catalogue, arms)
     else:
-        features = _Features(catalogue.feature_names, catalogue.vectors(arms), None)
+        features = tag_features(catalogue, arms)
     rule = ContextRule(catalogue, feedback, features.embedding, options.liked, implicit)
     is_ours = ratings.users < users
     contexts = rule.contexts(ratings.take(is_ours & known), users)
@@ -86,7 +85,7 @@ def contextual_environment(
         fidelity = cosine_fidelity(reward, events, catalogue, feedback)
 
     is_new = np.bincount(ratings.users[split.in_history], minlength=users)[:users] == 0
-    return Environment(
+    environment = Environment(
         name="",
         feature_names=features.names,
         user_ids=split.user_ids[:users],
@@ -111,21 +110,69 @@ def contextual_environment(
             "arm_ratings": counts[arms].tolist(),
         },
     )
+    if split.dates and lifespans:
+        of_arms = Lifespans._make(column[arms] for column in lifespans)
+        environment = _on_timeline(
+            environment, split.dates.labels, of_arms, split.dates.periods[rows]
+        )
+        environment.facts["notes"] = list(_timeline_notes(environment, options))
+    return environment
 
 
-def _learnt_features(
-    history: Interactions, shape: tuple[int, int], implicit: bool, arms: Ints
-) -> _Features:
-    """A context times an arm's features is what that user adds to the arm's mean rating."""
-    _, factors, embedding, _ = fit_model(history, shape, implicit)
-    names = [*(f"taste {number}" for number in range(1, factors.items.shape[1])), "level"]
-    vectors = np.column_stack([factors.items[arms, :-1], np.ones(len(arms))])
-    # Variances must not be rounded to 0, so they keep a number of digits instead.
-    digits = (array.astype(np.float32).astype(np.float64) for array in embedding[1:])
-    stable = Embedding(embedding.items, *digits)._replace(
-        means=rounded(embedding.means), projection=rounded(embedding.projection)
+def _choose_arms(
+    options: RatingsOptions, known: Ints, counts: Ints, ids: list[str], lifespans: Lifespans | None
+) -> Ints:
+    """Positions in the catalogue, given each item's number of ratings in the history and in all."""
+    if lifespans is None:
+        return choose_arms(options.arms, known + (counts > 0), ids)
+    arms = choose_arms(options.arms, counts * (lifespans.retirements > 0), ids)
+    # The order of their ratings would tell a policy which items are going to do well.
+    return arms[np.lexsort([arms, lifespans.arrivals[arms]])]
+
+
+def _lifespans(dates: Dates, positions: Ints, items: int, lifetime: int | None) -> Lifespans:
+    """By item in the catalogue, given the position there of each rated one."""
+    arrivals = np.zeros(items, np.int32)
+    arrivals[positions[positions >= 0]] = dates.arrivals[positions >= 0]
+    never = np.full(items, len(dates.labels), np.int32)
+    return Lifespans(arrivals, arrivals + lifetime if lifetime else never)
+
+
+def _on_timeline(
+    env: Environment, labels: list[str], lifespans: Lifespans, periods: Ints
+) -> Environment:
+    """`periods` has that of each of its ratings, oldest first."""
+    if len(labels) * len(env.arm_ids) > MAX_PERIOD_CELLS:
+        raise InputError(
+            f"periods x arms is limited to {MAX_PERIOD_CELLS:,}, and this has {len(labels):,} x "
+            f"{len(env.arm_ids):,}; use longer periods, fewer of them, or fewer arms"
+        )
+    if not (periods >= 0).any():
+        raise InputError("no user rated an arm from first_period on, so nobody would come")
+    env = replace(
+        env,
+        periods=labels,
+        open_arms=lifespans.open_in(np.arange(len(labels))),
+        lifespans=lifespans,
+        history_periods=periods[periods < 0],
+        held_out_periods=periods[periods >= 0],
+        visits=env.visits and len(env.arm_ids),
+        latest_contexts=env.contexts,
     )
-    return _Features(names, rounded(vectors), stable)
+    if not env.is_observed:
+        return with_drift(env)
+    assert env.held_out
+    shape = (len(env.user_ids), len(env.arm_ids))
+    return replace(
+        env, reward=ObservedReward.of(env.held_out, shape, env.scale, env.held_out_periods)
+    )
+
+
+def _timeline_notes(env: Environment, options: RatingsOptions) -> Iterator[str]:
+    if not env.has_history:
+        yield "Nothing comes before the first period, so there is no history; see first_period."
+    if len(env.arm_ids) == options.arms:
+        yield "The arms are the most rated over all periods, which flatters new items."
 
 
 def _fitted_reward(

@@ -14,9 +14,9 @@ from recbandit_envs.building.sample import Events, hash_ids
 from recbandit_envs.building.tally import Tally, tag_contexts
 from recbandit_envs.core.arrays import Floats, Ints, unit
 from recbandit_envs.core.catalogue import Catalogue, Feedback
+from recbandit_envs.core.facts import Fidelity, histogram_of
 from recbandit_envs.core.history import Interactions
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.facts import Fidelity, histogram_of
 from recbandit_envs.world.rewards import CosineReward
 
 

@@ -19,8 +19,8 @@ from recbandit_envs.building.support import cross_predictions, supported_scales
 from recbandit_envs.building.variational import RANK, Fit, by_row, fit, principal_axes
 from recbandit_envs.core.arrays import Floats, Ints, positions_in
 from recbandit_envs.core.embedding import Embedding
+from recbandit_envs.core.facts import Fidelity
 from recbandit_envs.core.history import Interactions
-from recbandit_envs.world.facts import Fidelity
 
 BANDS = np.ceil(np.log2(np.arange(1, RANK + 1))).astype(int)
 """For each taste, its band: 1, 2, 3-4, 5-8 and so on."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from recbandit_envs.building.sample import Events
 from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.facts import Fidelity
 from recbandit_envs.core.history import Interactions
-from recbandit_envs.world.facts import Fidelity
 
 BIAS_RIDGE = 3.0
 Predictor = Callable[[Events, Events], Floats]

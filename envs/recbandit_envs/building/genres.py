@@ -19,8 +19,8 @@ from recbandit_envs.building.tally import Tally
 from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.facts import Facts, Fidelity, histogram_of
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.facts import Facts, Fidelity, histogram_of
 from recbandit_envs.world.rewards import FittedPeriodReward, PeriodReward, grade_of
 
 MAX_COUNT_CELLS = 10**8
@@ -46,8 +46,8 @@ def genre_environment(
     counts[period_index, :, np.searchsorted(levels, key_ratings)] = key_counts[:, rated]
 
     names = [catalogue.feature_names[feature] for feature in rated]
-    monthly, is_fitted = options.periods == "rating-month", options.reward == "fitted"
-    labels = [f"{key // 12}-{key % 12 + 1:02}" if monthly else str(key) for key in periods]
+    assert options.calendar
+    labels, is_fitted = options.calendar.labels(periods), options.reward == "fitted"
     facts: Facts = {
         "fidelity": _fidelity(tally.sample.events(), catalogue, is_fitted),
         "data_ratings": histogram_of(+tally.histogram),

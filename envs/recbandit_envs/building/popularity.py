@@ -42,4 +42,6 @@ def check_pairs(pairs: int, implicit: bool, repeats: bool) -> None:
         (not repeats, MAX_REMEMBERED_PAIRS, "without repeats"),
     ):
         if applies and pairs > limit:
-            raise InputError(f"{kind}, users x arms is limited to {limit:,}; this has {pairs:,}")
+            raise InputError(
+                f"{kind}, users x arms is limited to {limit:,}; this has {pairs:,}, so set fewer"
+            )

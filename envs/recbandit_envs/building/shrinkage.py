@@ -28,12 +28,12 @@ def shrunken_means(counts: Floats, sums: Floats, squares: Floats) -> Floats:
     for axis in ((0,), (1,), ()):  # The genres' effects, the periods', and each cell's own.
         weights = precisions.sum(axis, keepdims=True)
         effects = (precisions * residuals).sum(axis, keepdims=True) / np.maximum(weights, 1e-300)
-        means += effects * _shares(effects, weights, pooled)
+        means += effects * shares_to_keep(effects, weights, pooled)
         residuals = residuals - effects
     return means
 
 
-def _shares(effects: Floats, precisions: Floats, pooled: float) -> Floats:
+def shares_to_keep(effects: Floats, precisions: Floats, pooled: float) -> Floats:
     """How much of each measured effect to keep."""
 
     def shares(size: float) -> Floats:

@@ -5,24 +5,38 @@ order nor that of its users depends on that table.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from recbandit_envs.building.collection import Ids, times_of
 from recbandit_envs.building.dataset import Ratings
 from recbandit_envs.building.options import RatingsOptions
+from recbandit_envs.building.periods import MAX_PERIODS, Calendar
 from recbandit_envs.building.popularity import top_by_count
 from recbandit_envs.building.repeats import distinct_pairs, one_rating_each
 from recbandit_envs.building.sample import hash_ids, pair_hashes
 from recbandit_envs.core.arrays import Array, Floats, Ints, Mask, positions_in
 from recbandit_envs.core.catalogue import id_order
 from recbandit_envs.core.compiled import kernel
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import Interactions
 
 LATER = np.inf
 """The time of every rating in a table of later ones."""
 FIT_RATINGS = 2**22
 """Users beyond the environment's are read too, most active first, up to this many ratings."""
+
+
+class Dates(NamedTuple):
+    """Where there are periods. The run's are numbered from 0, and the history's are negative."""
+
+    labels: list[str]
+    """Of the run's periods."""
+    periods: Ints
+    """By rating."""
+    arrivals: Ints
+    """By item: the period of its first rating, by any user."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,8 @@ class SplitRatings:
     """The rows in the order of time, with ties decided by hash."""
     users_left_out: int
     repeats_left_out: int
-    """Ratings of an item in the user's history that came after the history ended."""
+    """A user's further ratings of an item, after the history or the period of the first ended."""
+    dates: Dates | None
 
 
 def split_ratings(
@@ -57,11 +72,13 @@ def split_ratings(
     user_ids, item_ids = [people.names[at] for at in ranked], [things.names[at] for at in by_id]
 
     user_rows, item_rows = positions_in(ranked, len(activity)), positions_in(by_id, len(by_id))
-    pieces = []
+    pieces, calendar, item_times = [], options.calendar, np.full(len(by_id), np.inf)
     for number, block in enumerate(every):
         users = user_rows[people.by_block[number].values()]
         items = item_rows[things.by_block[number].values()]
         times = times_of(block) if number < len(blocks) else np.full(len(users), LATER)
+        if calendar:
+            np.minimum.at(item_times, items, times)
         pieces.append([c[users >= 0] for c in (users, items, block.values.values(), times)])
     *columns, times = map(np.concatenate, zip(*pieces, strict=True))
     rows = Interactions(*columns)
@@ -70,7 +87,10 @@ def split_ratings(
 
     user_hashes, item_hashes = hash_ids(user_ids), hash_ids([f"item {i}" for i in item_ids])
     oldest_first = _by_time(first_times, pair_hashes(user_hashes[users], item_hashes[items]))
-    if later:
+    dates = calendar and _dates(calendar, first_times, item_times)
+    if dates:
+        in_history = dates.periods < 0
+    elif later:
         in_history = first_times < LATER
     elif options.split == "ratings":
         in_history = (
@@ -82,13 +102,34 @@ def split_ratings(
     else:
         in_history = np.zeros(len(users), bool)
 
-    # The history may not know how an item in it was rated again, once the history had ended.
-    ends = _least(users[~in_history], first_times[~in_history], len(user_ids))
-    kept = ~in_history[pair_of] | ((times <= ends[rows.users]) & (times < LATER))
+    # Neither the history nor a period may know how an item was rated again once it had ended.
+    if calendar:
+        kept = calendar.periods_of(times) == calendar.periods_of(first_times)[pair_of]
+    else:
+        ends = _least(users[~in_history], first_times[~in_history], len(user_ids))
+        kept = ~in_history[pair_of] | ((times <= ends[rows.users]) & (times < LATER))
     values = one_rating_each(pair_of[kept], rows.values[kept], options.liked)
     left_out = (len(activity) - len(ranked), int(np.count_nonzero(~kept)))
     ratings = Interactions(users, items, values)
-    return SplitRatings(user_ids, item_ids, ratings, in_history, oldest_first, *left_out)
+    return SplitRatings(user_ids, item_ids, ratings, in_history, oldest_first, *left_out, dates)
+
+
+def _dates(calendar: Calendar, times: Floats, item_times: Floats) -> Dates:
+    periods = calendar.periods_of(times)
+    earliest, last = int(periods.min()), int(periods.max())
+    first = max(earliest, calendar.first or 0)
+    span = " to ".join(calendar.labels(np.array([earliest, last])))
+    if first > last:
+        raise InputError(f"first_period is after the last rating; they run from {span}")
+    if last - first >= MAX_PERIODS:
+        raise InputError(
+            f"the ratings run from {span}, which is over the limit of {MAX_PERIODS:,} periods; "
+            "use longer ones, or set first_period and last_period"
+        )
+    # An item whose ratings were all dropped has no time, and is no arm.
+    arrivals = calendar.periods_of(item_times.clip(max=times.max())) - first
+    labels = calendar.labels(np.arange(first, last + 1))
+    return Dates(labels, (periods - first).astype(np.int32), arrivals)
 
 
 def _least(groups: Ints, values: Floats, count: int) -> Floats:

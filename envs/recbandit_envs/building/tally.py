@@ -13,13 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from recbandit_envs.building.dataset import Dataset, Ratings, RatingsParser, round_ratings
+from recbandit_envs.building.periods import Calendar, without_dropped
 from recbandit_envs.building.sample import UserSample, hash_ids
 from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.compiled import kernel
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import Interactions
-from recbandit_envs.files.cells import NO_MONTH, months_of
 from recbandit_envs.files.rows import Column
 from recbandit_envs.files.tables import Part
 
@@ -152,25 +152,18 @@ class Tally:
 
 @dataclass(frozen=True)
 class Periods:
-    """Assigns ratings to periods, which are numbered by year or as 12 * year + month - 1.
+    """Assigns ratings to periods: by their dates, or by their items' years of release."""
 
-    Ratings outside the periods `first` to `last`, inclusive, are dropped.
-    """
-
-    first: float
-    last: float
-    months_per_period: int
-    """1 or 12. Used when a rating's date decides its period."""
+    calendar: Calendar
     item_periods: Ints | None
-    """Each item's release year, or NO_MONTH, if that decides the period instead."""
+    """Each item's, or NO_PERIOD, if that decides."""
 
     def assign(self, ratings: Ratings, items: Ints) -> Ints:
-        """Each rating's period, or NO_MONTH if it has none."""
+        """Each rating's period, or NO_PERIOD if it has none."""
         if self.item_periods is not None:
             return self.item_periods[items]
         assert ratings.times
-        # Floor division leaves NO_MONTH, which is -1, unchanged.
-        return (months_of(ratings.times.distinct) // self.months_per_period)[ratings.times.codes]
+        return self.calendar.periods_of(ratings.times.distinct)[ratings.times.codes]
 
 
 @dataclass(frozen=True)
@@ -212,15 +205,8 @@ class Aggregator:
         periods: Ints = np.zeros(len(items), np.int32)
         if self.periods:
             periods = self.periods.assign(ratings, items.clip(0, len(tally.item_counts) - 1))
-            causes["no_period"] = periods == NO_MONTH
-            causes["outside_periods"] = (periods < self.periods.first) | (
-                periods > self.periods.last
-            )
-        keep = np.ones(len(items), bool)
-        # A dropped rating is counted under only the first cause that applies.
-        for cause, applies in causes.items():
-            tally.dropped[cause] += int(np.count_nonzero(applies & keep))
-            keep &= ~applies
+            causes |= self.periods.calendar.unusable(periods, keep_earlier=False)
+        keep = without_dropped(causes, tally.dropped)
         users, codes = ratings.users.codes, ratings.values.codes
         if not keep.all():
             users, items, periods, codes = users[keep], items[keep], periods[keep], codes[keep]

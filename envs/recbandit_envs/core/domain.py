@@ -10,6 +10,7 @@ from recbandit_envs.core.arrays import Floats, Ints, Mask
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.embedding import Embedding
 from recbandit_envs.core.history import Interactions
+from recbandit_envs.core.lifespans import Lifespans
 from recbandit_envs.core.request import UNKNOWN_USER
 
 
@@ -30,6 +31,10 @@ class Domain(ABC):
     """Periods x arms."""
     history: Interactions | None = None
     """The earlier ratings of these users and arms, oldest first, as rewards."""
+    lifespans: Lifespans | None = None
+    """If the catalogue changes."""
+    history_periods: Ints | None = None
+    """The period of each rating in the history, if so."""
     implicit: bool = False
     """Whether a pair that has no rating counts as a miss, as in a log of clicks alone."""
     visits: int = 0
@@ -64,6 +69,11 @@ class Domain(ABC):
     @property
     def is_contextual(self) -> bool:
         return bool(self.user_ids)
+
+    @property
+    def has_history(self) -> bool:
+        """With periods, there may be nothing before the first."""
+        return bool(self.history and (self.lifespans is None or len(self.history.users)))
 
     @cached_property
     def user_rows(self) -> dict[str, int]:

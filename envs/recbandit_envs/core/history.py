@@ -1,13 +1,15 @@
 """Real ratings, and the part of them that a policy may know."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats, Ints, Mask
+from recbandit_envs.core.lifespans import Lifespans
 from recbandit_envs.core.log import Log
 
 LOG_ROWS = 2**13
@@ -22,7 +24,7 @@ class Interactions(NamedTuple):
     items: Ints
     values: Floats
 
-    def take(self, rows: Ints | Mask) -> "Interactions":
+    def take(self, rows: Ints | Mask | slice) -> "Interactions":
         return Interactions(self.users[rows], self.items[rows], self.values[rows])
 
 
@@ -44,21 +46,43 @@ class History:
     arms: int
     implicit: bool
     """Whether these users count as having missed, with a reward of 0, each arm not listed."""
+    periods: Ints | None = None
+    """Of each rating, if the catalogue changes. A miss is then an open arm in a user's period."""
+    lifespans: Lifespans | None = None
 
     def __iter__(self) -> Iterator[Log]:
         first = 0
-        for users, arms, rewards in self._with_misses() if self.implicit else self._listed():
-            steps, first = first + np.arange(len(arms)), first + len(arms)
-            yield Log.of(arms, rewards, self.contexts.take(users, axis=0), user=users, step=steps)
+        for period, part in self.by_period():
+            for users, arms, rewards in part._with_misses() if self.implicit else part._listed():
+                steps, first = first + np.arange(len(arms)), first + len(arms)
+                contexts = self.contexts.take(users, axis=0)
+                yield Log.of(arms, rewards, contexts, user=users, step=steps, period=period)
+
+    def by_period(self) -> Iterator[tuple[int, "History"]]:
+        """Each period that has ratings, with its part of the history. Clicks of closed arms go."""
+        if self.periods is None or self.lifespans is None:
+            yield 0, self
+            return
+        distinct, starts = np.unique(self.periods, return_index=True)
+        for period, bounds in zip(distinct, pairwise([*starts, len(self.periods)]), strict=True):
+            ratings = self.ratings.take(slice(*bounds))
+            if self.implicit:
+                ratings = ratings.take(self.lifespans.open_in(period)[ratings.items])
+            if rows := len(ratings.users):
+                yield int(period), replace(self, ratings=ratings, periods=np.full(rows, period))
 
     @cached_property
     def totals(self) -> tuple[Floats, Floats]:
         """By arm: the number of rewards, and their sum."""
-        users, arms, values = self.ratings
-        counts = np.bincount(arms, minlength=self.arms)
-        if self.implicit:
-            counts[:] = len(np.unique(users))
-        return counts.astype(np.float64), np.bincount(arms, values, self.arms).astype(np.float64)
+        counts, sums = np.zeros((2, self.arms))
+        for _, part in self.by_period():
+            users, arms, values = part.ratings
+            sums += np.bincount(arms, values, self.arms)
+            if self.implicit:
+                counts[part._offered] += len(np.unique(users))
+            else:
+                counts += np.bincount(arms, minlength=self.arms)
+        return counts, sums
 
     @cached_property
     def arm_prior(self) -> ArmPrior | None:
@@ -77,9 +101,16 @@ class History:
         pulls = np.clip(within / max(between, 1e-12), *PRIOR_PULLS)
         return ArmPrior(float(np.average(means, weights=counts / (counts + pulls))), float(pulls))
 
+    @property
+    def _offered(self) -> Ints:
+        """The open arms, in a history of one period."""
+        if self.periods is None or self.lifespans is None:
+            return np.arange(self.arms)
+        return np.flatnonzero(self.lifespans.open_in(self.periods[0]))
+
     def _listed(self) -> Iterator[Interactions]:
         for start in range(0, len(self.ratings.users), LOG_ROWS):
-            yield Interactions._make(column[start : start + LOG_ROWS] for column in self.ratings)
+            yield self.ratings.take(slice(start, start + LOG_ROWS))
 
     def _with_misses(self) -> Iterator[Interactions]:
         """Every arm for one user after another. A miss has no date, so users come at random."""
@@ -88,11 +119,12 @@ class History:
         turns = np.argsort(order)[rows]
         by_turn = np.argsort(turns, kind="stable")
         turns, (_, arms, values) = turns[by_turn], self.ratings.take(by_turn)
-        size = max(1, LOG_ROWS // self.arms)
+        offered = self._offered
+        size, columns = max(1, LOG_ROWS // len(offered)), offered.searchsorted(arms)
         for start in range(0, len(users), size):
             block = users[order[start : start + size]]
             listed = slice(*turns.searchsorted((start, start + size)))
-            rewards = np.zeros((len(block), self.arms))
-            rewards[turns[listed] - start, arms[listed]] = values[listed]
-            every_arm = np.tile(np.arange(self.arms), len(block))
-            yield Interactions(block.repeat(self.arms), every_arm, rewards.ravel())
+            rewards = np.zeros((len(block), len(offered)))
+            rewards[turns[listed] - start, columns[listed]] = values[listed]
+            every_arm = np.tile(offered, len(block))
+            yield Interactions(block.repeat(len(offered)), every_arm, rewards.ravel())

@@ -13,6 +13,7 @@ from recbandit_envs.core.arrays import Floats, Mask, unit
 from recbandit_envs.core.domain import Domain
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import History, Interactions
+from recbandit_envs.core.lifespans import Lifespans
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.request import UNKNOWN_USER, Request
 
@@ -43,6 +44,8 @@ class Problem:
     """What users did before the run, if the environment has that."""
     learnt_contexts: bool = False
     """Whether contexts and arm features are vectors that were learnt from ratings."""
+    lifespans: Lifespans | None = None
+    """The periods in which each arm arrives and retires, if the catalogue changes."""
 
     @staticmethod
     def of(domain: Domain, steps: int, slate: int = 1) -> "Problem":
@@ -156,9 +159,13 @@ def _single_step(domain: Domain) -> Problem:
     spread[spread <= 1e-12] = 1.0
     arm_features = domain.arm_features.view()
     history, shared_arrays = None, [arm_features, centre, spread]
-    if domain.history:
+    lifespans = domain.lifespans and Lifespans._make(column.view() for column in domain.lifespans)
+    shared_arrays += lifespans or ()
+    if domain.history and domain.has_history:
         ratings = Interactions._make(column.view() for column in domain.history)
-        history = History(ratings, domain.contexts.view(), len(domain.arm_ids), domain.implicit)
+        periods = None if domain.history_periods is None else domain.history_periods.copy()
+        contents = (ratings, domain.contexts.view(), len(domain.arm_ids), domain.implicit)
+        history = History(*contents, periods, lifespans)
         shared_arrays += [*ratings, history.contexts]
     for shared in shared_arrays:
         shared.flags.writeable = False
@@ -178,4 +185,5 @@ def _single_step(domain: Domain) -> Problem:
         arm_ids=tuple(domain.arm_ids),
         history=history,
         learnt_contexts=domain.embedding is not None,
+        lifespans=lifespans,
     )

@@ -26,12 +26,12 @@ from recbandit_envs.building.recipe import (
 from recbandit_envs.core.arrays import Array
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.facts import Facts, histogram_of
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ColumnSelection, Dialect, find_layout
 from recbandit_envs.files.rows import Rows
 from recbandit_envs.files.tables import TextPart, split_text
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.facts import Facts, histogram_of
 from recbandit_envs.world.invented_users import invent_users
 
 MISSING = r"\N"

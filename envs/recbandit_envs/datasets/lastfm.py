@@ -20,7 +20,7 @@ class LastFm(RatingsRecipe, TagOptions):
         return {"ratings": folder.require("user_artists.dat")[:1]} | others
 
     def read(self, inputs: Inputs) -> Dataset:
-        if self.task == "genres":
+        if self.periods:
             raise InputError("Last.fm's plays have no dates, so they have no periods")
         # The first line of each file is a header.
         _, *vocabulary = split_lines(inputs["tags"][0], "latin-1", "\t", 2)

@@ -21,7 +21,7 @@ class MillionSong(RatingsRecipe):
         }
 
     def read(self, inputs: Inputs) -> Dataset:
-        if self.task == "genres":
+        if self.periods:
             raise InputError("the Million Song plays have no dates, so they have no periods")
         lines = (line.split("\t") for _, line in inputs["genres"][0].lines("utf-8"))
         genres = {track: names for track, *names in lines if not track.startswith("#")}

@@ -1,6 +1,5 @@
 """The base of every format of ratings, plays or clicks, and the steps that their builds share."""
 
-import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,19 +16,26 @@ from recbandit_envs.building.dataset import Dataset, Ratings
 from recbandit_envs.building.engine import Engine
 from recbandit_envs.building.genres import genre_environment
 from recbandit_envs.building.options import RatingsOptions
-from recbandit_envs.building.recipe import MAX_FEATURES, Inputs, Recipe, Source, shortfall_notes
+from recbandit_envs.building.recipe import (
+    MAX_ARMS,
+    MAX_FEATURES,
+    Inputs,
+    Recipe,
+    Source,
+    shortfall_notes,
+)
 from recbandit_envs.building.sample import FIDELITY_RATINGS
 from recbandit_envs.building.split import SplitRatings, split_ratings
 from recbandit_envs.building.tally import Aggregator, Periods
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.facts import Facts
 from recbandit_envs.datasets.user_files import find_tables
 from recbandit_envs.files import columns, tables
-from recbandit_envs.files.cells import EARLIEST_UNIX_TIME, NO_MONTH, NO_TIME, normalise_text
+from recbandit_envs.files.cells import EARLIEST_UNIX_TIME, NO_TIME, normalise_text
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ColumnSelection
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.facts import Facts
 
 
 class RatingsRecipe(Recipe, RatingsOptions):
@@ -75,7 +81,7 @@ class RatingsRecipe(Recipe, RatingsOptions):
             built = self._from_every_rating(data, inputs.get("held_out", []), engine)
         notes = [*data.notes, *built.facts.get("notes", [])]
         if self.task == "contextual":
-            arms = self.arms if isinstance(self.arms, int) else 0
+            arms = self.arms if isinstance(self.arms, int) and self.arms < MAX_ARMS else 0
             notes += shortfall_notes(built, users=self.users, arms=arms)
             if alike := len(built.user_ids) - len(set(map(normalise_text, built.user_ids))):
                 notes.append(f"{alike:,} user ids differ from another only as typed; all are kept.")
@@ -106,9 +112,8 @@ class RatingsRecipe(Recipe, RatingsOptions):
     ) -> Environment:
         untagged = [item for item, _, tags in data.items if self.reward == "cosine" and not tags]
         listed = [item for item, _, _ in data.items]
-        collector = Collector(
-            data.reading, *(pa.array(ids, pa.string()) for ids in (listed, untagged))
-        )
+        ids = (pa.array(listed, pa.string()), pa.array(untagged, pa.string()))
+        collector = Collector(data.reading, *ids, self.calendar)
         found = engine.aggregate(collector.collect, data.parts)
         self.check(found.histogram.total(), found.dropped, data)
         earlier = len(found.blocks)
@@ -131,10 +136,11 @@ class RatingsRecipe(Recipe, RatingsOptions):
         # The fit has threads of its own. BLAS's would slow it, and their number would change sums.
         with threadpool_limits(1):
             built = contextual_environment(split, catalogue, feedback, histogram, self)
+        facts["notes"] += built.facts.get("notes", [])
         return replace(built, facts=built.facts | facts)
 
     def _split_notes(self, split: SplitRatings, blocks: list[Ratings]) -> Iterator[str]:
-        if self.split != "none" and self.held_out is None:
+        if self.split != "none" and self.held_out is None and not self.has_timeline:
             times = (block.times.distinct.max(initial=NO_TIME) for block in blocks if block.times)
             latest = max(times, default=NO_TIME)
             order = "by time" if latest > NO_TIME else "at random, since the data has no times"
@@ -143,7 +149,7 @@ class RatingsRecipe(Recipe, RatingsOptions):
             if NO_TIME < latest < EARLIEST_UNIX_TIME:
                 yield "The times are plain numbers. If they are durations, set time_column: none."
         if split.repeats_left_out:
-            yield f"{split.repeats_left_out:,} later ratings of items in the history are not used."
+            yield f"{split.repeats_left_out:,} later ratings of an item by the same user are not used."
         if split.users_left_out:
             yield f"Only the {len(split.user_ids):,} most active users are fitted."
 
@@ -173,26 +179,10 @@ class RatingsRecipe(Recipe, RatingsOptions):
         return Feedback(low, high, signed, reading.counts), facts
 
     def _periods(self, data: Dataset, catalogue: Catalogue) -> Periods:
-        months = 1 if self.periods == "rating-month" else 12
-        first = _parse_period("first_period", self.first_period or "0000", months, 1)
-        last = _parse_period("last_period", self.last_period or "9999", months, 12)
-        if first > last:
-            raise InputError("first_period is after last_period")
+        assert self.calendar
         if self.needs_dates:
-            return Periods(first, last, months, None)
+            return Periods(self.calendar, None)
         if not data.years:
             raise InputError("no item has a release year; try periods: rating-year or rating-month")
-        years = np.array([data.years.get(item, NO_MONTH) for item in catalogue.ids])
-        return Periods(first, last, months, years)
-
-
-def _parse_period(key: str, text: str, months: int, default_month: int) -> int:
-    """The period number of `2000` or `2000-06`, where a period is `months` (1 or 12) months long.
-
-    A year alone stands for its `default_month`. `key` names the option in an error.
-    """
-    match = re.fullmatch(r"(\d{4})(?:-(0?[1-9]|1[0-2]))?", text)
-    if not match or (match[2] and months == 12):
-        example = "2000" if months == 12 else "2000 or 2000-06"
-        raise InputError(f"{key}: '{text}' should be a period such as {example}")
-    return (12 * int(match[1]) + int(match[2] or default_month) - 1) // months
+        years = np.array([data.years.get(item, 0) for item in catalogue.ids])
+        return Periods(self.calendar, years - 1)  # The calendar starts at the year 1.

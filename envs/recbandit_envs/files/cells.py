@@ -9,13 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.core.arrays import Floats
 
 NO_TIME = -np.inf
 """The time of a missing date, which so comes before any other."""
 EARLIEST_UNIX_TIME = 1e8
-NO_MONTH = -1
-"""The month number of a missing date."""
 _BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _WITH_THOUSANDS = {
@@ -129,13 +127,6 @@ def to_times(texts: pa.Array, time_format: str | None = None, as_dates: bool = T
         raise BadCell(int(unparsed.argmax()), problem)
     seconds = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
     return seconds.fillna(NO_TIME).to_numpy(np.float64)
-
-
-def months_of(times: Floats) -> Ints:
-    """Each time's month number, 12 * year + month - 1, or NO_MONTH."""
-    seconds = np.floor(np.where(times == NO_TIME, 0, times)).astype("datetime64[s]")
-    months_since_1970 = seconds.astype("datetime64[M]").astype(np.int64)
-    return np.where(times == NO_TIME, NO_MONTH, months_since_1970 + 12 * 1970)
 
 
 def _guess_format(text: str) -> str:

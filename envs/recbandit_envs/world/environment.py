@@ -7,15 +7,15 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from recbandit_envs.core.arrays import Floats, Ints, Mask
+from recbandit_envs.core.arrays import Floats, Ints, Mask, gather_rows
 from recbandit_envs.core.digests import digest
 from recbandit_envs.core.domain import Domain
+from recbandit_envs.core.facts import Description, Facts
 from recbandit_envs.core.folders import Files, FolderFormat, Stored
 from recbandit_envs.core.history import Interactions
 from recbandit_envs.core.home import output_location
 from recbandit_envs.core.location import Location, Where
 from recbandit_envs.core.pairs import Pairs, as_masks, pairs_of
-from recbandit_envs.world.facts import Description, Facts
 from recbandit_envs.world.rewards import Grades, ObservedReward, Reward
 from recbandit_envs.world.stored import RULES, from_stored, to_arrays, to_record
 
@@ -37,6 +37,8 @@ class Environment(Domain):
     """If set, each step invents a user with so many ratings, and `contexts` are only examples."""
     held_out: Interactions | None = None
     """The ratings that are not in the history, in the same form."""
+    held_out_periods: Ints | None = None
+    """The period of each of those, on a *timeline*: users then come when they really came."""
     visitors: Mask | None = None
     """By user, whether they come, if not all do. The others are only in the history."""
     latest_contexts: Floats | None = None
@@ -67,6 +69,20 @@ class Environment(Domain):
         """Whether its rewards are real users' held-out feedback."""
         return isinstance(self.reward, ObservedReward)
 
+    @property
+    def opens_only_rated(self) -> bool:
+        """Whether a user can be shown only what they went on to rate."""
+        return self.is_observed and not self.implicit
+
+    @property
+    def has_timeline(self) -> bool:
+        return self.held_out_periods is not None
+
+    @property
+    def has_passes(self) -> bool:
+        """Whether the visits come to an end, and so limit a run."""
+        return bool(self.visits) or self.has_timeline
+
     @cached_property
     def observed(self) -> "Environment | None":
         """The same users and history, with held-out feedback for a reward, if there is any."""
@@ -74,7 +90,7 @@ class Environment(Domain):
             return self
         if self.history is None or self.held_out is None:
             return None
-        reward = ObservedReward.of(self.held_out, self._shape, self.scale)
+        reward = ObservedReward.of(self.held_out, self._shape, self.scale, self.held_out_periods)
         # With repeats, one real rating would be paid again and again.
         return replace(self, reward=reward, visits=self.visits or DEFAULT_VISITS)
 
@@ -85,12 +101,16 @@ class Environment(Domain):
             return self
         columns = map(np.concatenate, zip(self.history, self.held_out, strict=True))
         known = replace(self, history=Interactions._make(columns), contexts=self.latest_contexts)
-        return replace(known, held_out=None, latest_contexts=None)
+        if self.history_periods is not None and self.held_out_periods is not None:
+            known = replace(
+                known, history_periods=np.append(self.history_periods, self.held_out_periods)
+            )
+        return replace(known, held_out=None, held_out_periods=None, latest_contexts=None)
 
     @cached_property
     def open_pairs(self) -> Pairs | None:
         """The arms that are open to each user before a run, if that depends on the user."""
-        if self.is_observed and not self.implicit:
+        if self.opens_only_rated:
             return pairs_of(self._shape, self.held_out)
         # Nothing is held out about an item in a user's history, so real feedback cannot pay it.
         return ~pairs_of(self._shape, self.history) if self.visits or self.is_observed else None
@@ -111,11 +131,31 @@ class Environment(Domain):
         return comes
 
     def open_to(self, users: Ints, period: int) -> Mask:
-        """The arms open to `users` before a run: users x arms, or one row that holds for all."""
+        """The arms open to `users` if shown nothing yet: users x arms, or one row for all."""
         masks = self.open_arms[period][None]
         if self.open_pairs is None:
             return masks.copy()
-        return masks & as_masks(self.open_pairs[users], len(self.arm_ids))
+        masks = masks & as_masks(self.open_pairs[users], len(self.arm_ids))
+        if self.has_timeline:
+            rows, entries = gather_rows(*self._touches, users)
+            arms, periods = entries.T
+            closed = periods != period if self.opens_only_rated else periods < period
+            masks[rows[closed], arms[closed]] = False
+        return masks
+
+    @cached_property
+    def _touches(self) -> tuple[Ints, Ints]:
+        """The held-out ratings by user, as offsets and as rows of an arm and a period."""
+        reward = self.observed and self.observed.reward
+        assert isinstance(reward, ObservedReward)
+        return reward.offsets, reward.entries[:, ::2]
+
+    def in_blocks(self, periods: Ints) -> Iterator[tuple[int, Ints]]:
+        """Each distinct period with its positions in `periods`, few enough to grade at a time."""
+        order, size = np.argsort(periods, kind="stable"), max(1, BLOCK_CELLS // len(self.arm_ids))
+        for rows in np.split(order, np.flatnonzero(np.diff(periods[order])) + 1):
+            for start in range(0, len(rows), size):
+                yield int(periods[rows[0]]), rows[start : start + size]
 
     def rated_by(self, user: int) -> Mask:
         """By arm, whether the user has rated it, in the history or since."""
@@ -158,11 +198,11 @@ class Environment(Domain):
             block = rows[start : start + size]
             yield users[block], self.reward.grades(period, users[block], contexts[block])
 
-    def expected_rewards(self, rows: Ints | list[int]) -> Floats:
-        """Rows x arms, for users by position, or for periods where there are no users."""
+    def expected_rewards(self, rows: Ints | list[int], period: int = 0) -> Floats:
+        """Rows x arms, for users by position in a `period`, or for periods where there are no users."""
         chosen = np.asarray(rows)
         if self.is_contextual:
-            return self.reward.means[self.reward.grades(0, chosen, self.contexts[chosen])]
+            return self.reward.means[self.reward.grades(period, chosen, self.contexts[chosen])]
         by_period = np.concatenate([self.grade_table(at) for at in range(len(self.periods))])
         return self.reward.means[by_period[chosen]]
 

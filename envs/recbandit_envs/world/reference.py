@@ -9,16 +9,19 @@ import numpy as np
 from scipy.special import bdtrc
 
 from recbandit_envs.core.arrays import Floats, Ints, Mask
+from recbandit_envs.core.facts import Histogram, ReferenceLevels, histogram_of
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.facts import Histogram, ReferenceLevels, histogram_of
 from recbandit_envs.world.passes import pass_length, visit_counts
 from recbandit_envs.world.rewards import Grades, Reward
+from recbandit_envs.world.timeline_levels import timeline_levels
 from recbandit_envs.world.traffic import Traffic
 
 INVENTED_USERS = 200_000
 """Enough for a standard error of 0.002 stars."""
 SAMPLE_CELLS = 10**8
 """The most (user, arm) pairs that are looked at, where the users are a sample."""
+TIMELINE_STEPS = 100_000
+"""A build thins a longer timeline to find its levels."""
 
 
 class _Block(NamedTuple):
@@ -31,12 +34,16 @@ class _Block(NamedTuple):
     masks: Mask
 
 
-def reference_levels(environment: Environment, slate: int = 1, steps: int = 1) -> ReferenceLevels:
-    """The levels over all periods. Without repeats, they are those of a pass's first `steps`.
+def reference_levels(environment: Environment, slate: int = 1, steps: int = 0) -> ReferenceLevels:
+    """The levels over all periods. Where there are passes, they are those of a run of `steps`.
+
+    Without `steps`, they are those of a user's first visit, or of a whole timeline.
 
     A build finds the levels of single arms with repeats from every user. A very large environment's
     other levels come from a sample of its users, since a run has to wait for them.
     """
+    if environment.has_timeline:
+        return _of_timeline(environment, slate, steps)
     env = _with_invented_users(environment) if environment.simulated_ratings else environment
     by_arm, by_grade = np.zeros(len(env.arm_ids)), np.zeros(len(env.reward.means))
     oracle, visits = 0.0, 0
@@ -55,15 +62,37 @@ def reference_levels(environment: Environment, slate: int = 1, steps: int = 1) -
         "simulated_ratings": paid,
     }
     if env.open_pairs is not None:  # No one arm can be shown to everyone.
-        (pass_oracle,), (levels["best_arm"],) = pass_levels(
-            env, slate, [steps if env.visits else 1]
+        (pass_oracle,), (levels["best_arm"],) = _pass_levels(
+            env, slate, [steps if env.visits and steps else 1]
         )
         levels["best_arm_title"] = "the best arms left"
         levels["oracle"] = pass_oracle if env.visits else levels["oracle"]
     return levels
 
 
-def pass_levels(env: Environment, slate: int, ends: list[int]) -> list[list[float]]:
+def _of_timeline(env: Environment, slate: int, steps: int) -> ReferenceLevels:
+    played = timeline_levels(env, slate, steps or min(pass_length(env, slate), TIMELINE_STEPS))
+    random, paid = _paid(env.reward, played.grade_shares)
+    return {
+        "random": random,
+        "best_arm": float(played.best_order.mean()),
+        "best_arm_title": "the best arms left in each period",
+        "oracle": float(played.oracle.mean()),
+        "simulated_ratings": paid,
+    }
+
+
+def level_curves(env: Environment, slate: int, ends: list[int]) -> dict[str, list[float]]:
+    """The levels that change in a pass: for the steps up to each of `ends`, from the one before."""
+    if not env.has_timeline:
+        return dict(zip(("oracle", "best order"), _pass_levels(env, slate, ends), strict=True))
+    played, starts = timeline_levels(env, slate, ends[-1]), [0, *ends[:-1]]
+    by_step = {"oracle": played.oracle, "best order": played.best_order, "random": played.random}
+    lengths = np.subtract(ends, starts)
+    return {name: (np.add.reduceat(at, starts) / lengths).tolist() for name, at in by_step.items()}
+
+
+def _pass_levels(env: Environment, slate: int, ends: list[int]) -> list[list[float]]:
     """The oracle's reward a step, and that of the best order for everyone, as a pass goes on.
 
     Each has a level for the steps up to each of `ends`, from the one before. They fall, since

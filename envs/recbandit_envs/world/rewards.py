@@ -16,6 +16,8 @@ from recbandit_envs.core.arrays import Floats, Ints, gather_rows, unit
 from recbandit_envs.core.history import Interactions
 
 Grades = NDArray[np.int32]
+LEAST_CHANCE = 1e-3
+"""Of ever clicking, where a lift multiplies it. The factors can predict less than none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +89,37 @@ class FittedReward(Reward):
     """Arms x factors."""
 
     def grades(self, period: int, users: Ints, contexts: Floats) -> Grades:
-        ratings = self.user_factors[users] @ self.arm_factors.T
-        return grade_of(ratings, self.levels, len(self.chances))
+        return grade_of(self.predictions(period, users), self.levels, len(self.chances))
+
+    def predictions(self, period: int, users: Ints) -> Floats:
+        return self.user_factors[users] @ self.arm_factors.T
+
+
+@dataclass(frozen=True, eq=False)
+class DriftingRatings(FittedReward):
+    """Each item's level rises and falls."""
+
+    kind = "fitted-drifting-ratings"
+    drifts = True
+    shifts: Floats
+    """Periods x arms."""
+
+    def predictions(self, period: int, users: Ints) -> Floats:
+        return np.add(ratings := super().predictions(period, users), self.shifts[period], ratings)
+
+
+@dataclass(frozen=True, eq=False)
+class DriftingClicks(FittedReward):
+    """The factors give a user's chance of ever clicking, and a lift turns it into one period's."""
+
+    kind = "fitted-drifting-clicks"
+    drifts = True
+    lifts: Floats
+    """Periods x arms."""
+
+    def predictions(self, period: int, users: Ints) -> Floats:
+        chances = super().predictions(period, users)
+        return np.multiply(chances.clip(LEAST_CHANCE, out=chances), self.lifts[period], chances)
 
 
 def grade_of(ratings: Floats, levels: Floats, grades: int) -> Grades:
@@ -106,22 +137,39 @@ class ObservedReward(Reward):
     offsets: Ints
     """User `u` has the entries from `offsets[u]` to `offsets[u + 1]`."""
     entries: Grades
-    """Entries x 2: an arm, and its grade."""
+    """Entries x 2: an arm, and its grade. With periods, a third column has the one that pays."""
     arms: Ints
     """The positions of all the arms."""
 
     @classmethod
-    def of(cls, held_out: Interactions, shape: tuple[int, int], scale: tuple[float, float]) -> Self:
-        users, arms, values = held_out.take(np.argsort(held_out.users, kind="stable"))
+    def of(
+        cls,
+        held_out: Interactions,
+        shape: tuple[int, int],
+        scale: tuple[float, float],
+        periods: Ints | None = None,
+    ) -> Self:
+        order = np.argsort(held_out.users, kind="stable")
+        users, arms, values = held_out.take(order)
         levels = np.unique(np.append(values, scale))
-        entries = np.column_stack([arms, levels.searchsorted(values)]).astype(np.int32)
+        columns = [
+            arms,
+            levels.searchsorted(values),
+            *([] if periods is None else [periods[order]]),
+        ]
+        entries = np.column_stack(columns).astype(np.int32)
         offsets = users.searchsorted(np.arange(shape[0] + 1))
         return cls(levels, np.zeros((len(levels), 0)), offsets, entries, np.arange(shape[1]))
+
+    @property
+    def drifts(self) -> bool:  # type: ignore[override]
+        return bool(self.entries.shape[1] > 2)
 
     def grades(self, period: int, users: Ints, contexts: Floats) -> Grades:
         grades = np.zeros((len(users), len(self.arms)), np.int32)
         rows, entries = gather_rows(self.offsets, self.entries, users)
-        grades[rows, entries[:, 0]] = entries[:, 1]
+        pays = entries[:, 2] == period if self.drifts else True
+        grades[rows, entries[:, 0]] = entries[:, 1] * pays
         return grades
 
 
@@ -169,4 +217,6 @@ KINDS: dict[str, type[Reward]] = {
     "ratings": PeriodReward,
     "observed": ObservedReward,
     "fitted-periods": FittedPeriodReward,
+    "fitted-drifting-ratings": DriftingRatings,
+    "fitted-drifting-clicks": DriftingClicks,
 }

@@ -7,13 +7,16 @@ from recbandit_envs.core.arrays import Array
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.embedding import Embedding
 from recbandit_envs.core.history import Interactions
+from recbandit_envs.core.lifespans import Lifespans
 from recbandit_envs.world.rewards import KINDS
 
 NAMES = ("name", "feature_names", "user_ids", "arm_ids", "arm_titles", "periods")
 RULES = ("visits", "implicit", "liked")
 RECORDED = (*NAMES, "simulated_ratings", "facts", *RULES)
-ARRAYS = ("contexts", "arm_features", "open_arms", "visitors", "latest_contexts")
+ARRAYS: tuple[str, ...] = ("contexts", "arm_features", "open_arms", "visitors", "latest_contexts")
+ARRAYS += ("history_periods", "held_out_periods")
 TUPLES: dict[str, Any] = {"history": Interactions, "held_out": Interactions, "embedding": Embedding}
+TUPLES["lifespans"] = Lifespans
 
 
 def to_record(environment: Any) -> dict[str, Any]:
@@ -53,6 +56,6 @@ def from_stored(record: dict[str, Any], arrays: dict[str, Array]) -> dict[str, A
             features=arrays["catalogue_features"],
         )
     for name, kind in TUPLES.items():
-        if f"{name}_items" in arrays:
+        if f"{name}_{kind._fields[0]}" in arrays:
             found[name] = kind._make(arrays[f"{name}_{part}"] for part in kind._fields)
     return found

@@ -1,5 +1,6 @@
 """The users who arrive. The simulator and Gymnasium both draw their visits here."""
 
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,35 +18,46 @@ class Traffic:
     """An endless stream of visits. What a seed gives does not depend on how it is cut up.
 
     Where users are not shown an arm twice, it is one pass after another. `width` visits at a time
-    can then be played at once.
+    can then be played at once. A timeline is thinned to at most `most_steps`.
     """
 
     def __init__(
-        self, environment: Environment, rng: np.random.Generator, slate: int = 1, width: int = 1
+        self,
+        environment: Environment,
+        rng: np.random.Generator,
+        slate: int = 1,
+        width: int = 1,
+        most_steps: int = sys.maxsize,
     ) -> None:
+        self.most_steps = most_steps
         self.environment, self.slate, self.width = environment, slate, width
         self._user_rng, self._noise_rng = rng.spawn(2)
         self._steps_drawn = 0
         self._visitors = np.flatnonzero(environment.is_visitor)
         self._pass: Pass | None = None
         cells_per_step = slate * max(1, len(environment.feature_names))
-        if environment.open_pairs is not None or not environment.has_grade_table:
+        if (
+            environment.has_passes
+            or environment.open_pairs is not None
+            or not environment.has_grade_table
+        ):
             cells_per_step += len(environment.arm_ids)
         self.block_size = min(2**13, max(1, BLOCK_CELLS // cells_per_step))
 
     def blocks(self, steps: int) -> Iterator[Visits]:
-        """The visits of a whole run, whose steps are shared evenly among the periods."""
-        for period, stop in enumerate(period_starts(steps, len(self.environment.periods))[1:]):
+        """The visits of a whole run, whose steps are shared among its `even_periods`."""
+        self.most_steps = steps
+        for period, stop in enumerate(period_starts(steps, even_periods(self.environment))[1:]):
             while (left := stop - self._steps_drawn) > 0:
                 yield self.draw(min(self.block_size, left), period)
 
     def draw(self, count: int, period: int = 0) -> Visits:
-        """The next `count` visits, or fewer at the end of a pass."""
+        """The next `count` visits, or fewer at the end of a pass, or of a timeline's period."""
         env = self.environment
-        if env.visits:
+        if env.has_passes:
             if self._pass is None or self._pass.is_over:
-                self._pass = Pass(env, self._user_rng, self.slate, self.width)
-            users, mask_index, (masks, oracle_masks) = self._pass.take(count, period)
+                self._pass = Pass(env, self._user_rng, self.slate, self.width, self.most_steps)
+            period, users, mask_index, (masks, oracle_masks) = self._pass.take(count, period)
             count, contexts = len(users), env.contexts.take(users, axis=0)
             offsets = np.arange(count + 1) * self.slate
         else:
@@ -62,6 +74,9 @@ class Traffic:
         if env.has_grade_table:
             grades = env.grade_table(period)
             grade_index = users if env.is_contextual else np.zeros(count, np.int64)
+        elif env.has_timeline:  # A user's visits often follow one another.
+            distinct, grade_index = np.unique(users, return_inverse=True)
+            grades = env.reward.grades(period, distinct, env.contexts[distinct])
         else:
             grades, grade_index = env.reward.grades(period, users, contexts), np.arange(count)
 
@@ -96,6 +111,11 @@ class Traffic:
         else:
             contexts = np.empty((count, 0))
         return np.full(count, UNKNOWN_USER), contexts
+
+
+def even_periods(environment: Environment) -> int:
+    """How many periods share a run's steps evenly. A timeline keeps its own time, so it is one."""
+    return 1 if environment.has_timeline else len(environment.periods)
 
 
 def period_starts(steps: int, periods: int) -> list[int]:

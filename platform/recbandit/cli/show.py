@@ -12,10 +12,10 @@ import numpy as np
 from recbandit.cli.text import say, table
 from recbandit.reporting import words
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.facts import ReferenceLevels
 from recbandit_envs.core.home import output_location
 from recbandit_envs.core.location import Location
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.facts import ReferenceLevels
 from recbandit_tuning.conditions import Conditions
 
 if TYPE_CHECKING:

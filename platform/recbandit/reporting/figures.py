@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
 
 from recbandit_envs.core.arrays import Array
-from recbandit_envs.world.facts import Facts
+from recbandit_envs.core.facts import Facts
 from recbandit_tuning.evaluation.statistics import Estimate
 from recbandit_tuning.sweep.ranking import Finalist, Ranking
 from recbandit_tuning.sweep.store import Overview

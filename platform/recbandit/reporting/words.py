@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from recbandit_envs.world.facts import Description
+from recbandit_envs.core.facts import Description
 
 
 def reward(value: float) -> str:

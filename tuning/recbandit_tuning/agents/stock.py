@@ -9,8 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.traffic import even_periods
 from recbandit_tuning.agents.network import Networks
 from recbandit_tuning.evaluation.oracle import SelfPlaying
 from recbandit_tuning.evaluation.outcomes import Played
@@ -31,6 +33,8 @@ class StockAlgorithm(SelfPlaying):
     envs_per_runner: int = Field(16, ge=1, le=4096, description="Episodes stepped together")
 
     def check(self, problem: Problem) -> None:
+        if problem.lifespans and self.env_runners > 1:
+            raise InputError("users come in their real order here, so env_runners is at most 1")
         # An observation may end with the arms' mask.
         inputs = max(problem.features, problem.periods) + problem.arms
         networks = Networks(inputs, (self.width,) * self.depth, (problem.arms, 1), "tanh")
@@ -43,10 +47,12 @@ class StockAlgorithm(SelfPlaying):
         return 5e-3
 
     def play(self, environment: Environment, seed: int) -> Iterator[Played]:
-        total, periods = self.problem.steps, self.problem.periods
+        total, periods = self.problem.steps, even_periods(environment)
         runners = max(1, self.env_runners)
         width = max(1, min(self.envs_per_runner, total // (runners * periods)))
-        if environment.visits:  # A wider round would bring some users as two people.
+        if environment.has_timeline:  # A user's visits follow one another.
+            width = 1
+        elif environment.visits:  # A wider round would bring some users as two people.
             width = max(1, min(width, int(environment.is_visitor.sum()) // (2 * runners)))
         horizon = max(periods, math.ceil(total / (runners * width)))
         # After the horizon, the periods start again. That second pass is not counted.

@@ -173,8 +173,8 @@ def _sample(player: Any, request: Request, step: int, slate: Ints) -> None:
 def _best_grades(player: Any, request: Request, step: int, slate: Ints) -> None:
     visits, rng, board = player
     grades = visits.grades[visits.grade_index[step]]
-    for arm in range(len(grades)):
-        board.scores[arm] = grades[arm]
+    for arm in range(len(grades)):  # A tie goes to the first arm, as it does in `regrets`.
+        board.scores[arm] = grades[arm] - arm / len(grades)
     best_arms(board, request.open_arms, rng, slate)
 
 

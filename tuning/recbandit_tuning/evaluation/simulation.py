@@ -11,7 +11,7 @@ from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.passes import pass_length, visit_counts
-from recbandit_envs.world.traffic import Traffic
+from recbandit_envs.world.traffic import Traffic, even_periods
 from recbandit_envs.world.visits import Visits, log_of, regrets, step_rewards
 from recbandit_tuning.conditions import Conditions
 from recbandit_tuning.evaluation.evaluator import Evaluator, Watch
@@ -33,7 +33,7 @@ MAX_HELD_REWARDS = 10**7
 
 class Simulation(Evaluator):
     def __init__(self, environment: Environment, conditions: Conditions) -> None:
-        periods, arms = len(environment.periods), len(environment.arm_ids)
+        periods, arms = even_periods(environment), len(environment.arm_ids)
         if conditions.steps < periods:
             raise InputError(f"steps must be at least {periods}, one for each period")
         if conditions.slate > arms:
@@ -57,7 +57,7 @@ class Simulation(Evaluator):
     def seconds_per_seed(self, policy: Policy) -> float:
         problem = self.problem
         grading = 0 if self.environment.has_grade_table else 1e-8 * problem.arms
-        grading += 3e-9 * problem.arms * bool(self.environment.visits)
+        grading += 3e-9 * problem.arms * self.environment.has_passes
         per_step = problem.slate * traits(policy).seconds_per_step(problem) + grading
         return problem.steps * per_step + 1e-4 * problem.periods
 
@@ -81,6 +81,7 @@ class Simulation(Evaluator):
             ledger.add(played)
             if watch and played.log:
                 watch(played.log, ledger.totals)
+        feedback.finish(self.problem.periods - 1)
         return ledger.outcomes(seed, time.perf_counter() - began, feedback.period_logs)
 
     def _traffic(self, seed: int) -> Traffic:
@@ -110,12 +111,11 @@ class Simulation(Evaluator):
                     feedback.hold(player.feedback(*block, first, stop))
                 first = stop
             yield played_steps(*block, 0, steps, keep_log)
-        feedback.finish(visits.period)
 
 
 def within_a_pass(environment: Environment, conditions: Conditions) -> Conditions:
-    """Without repeats, a run is at most one pass, so more steps than that are cut."""
-    if not environment.visits:
+    """A run is at most one pass, where there are passes, so more steps than that are cut."""
+    if not environment.has_passes:
         return conditions
     steps = min(conditions.steps, pass_length(environment, conditions.slate))
     return replace(conditions, steps=steps)

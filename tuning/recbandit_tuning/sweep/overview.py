@@ -5,7 +5,7 @@ from typing import cast
 
 from recbandit_envs.core.digests import digest
 from recbandit_envs.world.environment import Environment
-from recbandit_envs.world.reference import best_slate_means, pass_levels, reference_levels
+from recbandit_envs.world.reference import best_slate_means, level_curves, reference_levels
 from recbandit_envs.world.traffic import period_starts
 from recbandit_tuning.conditions import Conditions
 from recbandit_tuning.evaluation.simulation import within_a_pass
@@ -22,9 +22,9 @@ def overview_of(environment: Environment, asked: Collection[Conditions]) -> Over
     by_slate = {
         str(slate): {**reference_levels(environment, slate), **_by_period(environment, slate)}
         for slate in sorted({each.slate for each in asked})
-        if slate > 1 and not environment.visits
+        if slate > 1 and not environment.has_passes
     }
-    runs = {each: within_a_pass(environment, each) for each in asked if environment.visits}
+    runs = {each: within_a_pass(environment, each) for each in asked if environment.has_passes}
     by_pass = {run.slug: _by_pass(environment, run, runs) for run in dict.fromkeys(runs.values())}
     more = {"names_digest": digest(names, ids), "by_slate": by_slate, "by_pass": by_pass}
     return cast(Overview, {**environment.describe(), **names, **more, **_by_period(environment, 1)})
@@ -36,8 +36,8 @@ def _by_pass(
     """`runs` has the conditions that ran, by those that were asked for."""
     levels = reference_levels(environment, run.slate, run.steps)
     ends = period_starts(run.steps, min(run.steps, STRETCHES))[1:]
-    oracle, best_order = pass_levels(environment, run.slate, ends)
-    curves = {"oracle": oracle, "best order": best_order, "random": [levels["random"]]}
+    curves = level_curves(environment, run.slate, ends)
+    curves.setdefault("random", [levels["random"]])
     cut_from = [asked.steps for asked in runs if runs[asked] == run != asked]
     return {**levels, "levels_by_period": curves, "cut_from": cut_from}
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from recbandit_envs.core import records
 from recbandit_envs.core.arrays import Array
 from recbandit_envs.core.errors import DamagedError
+from recbandit_envs.core.facts import Description
 from recbandit_envs.core.folders import FolderFormat
 from recbandit_envs.core.location import Location
 from recbandit_envs.core.records import read_arrays, write_arrays
-from recbandit_envs.world.facts import Description
 from recbandit_tuning.evaluation.measures import REGRET, Objective
 from recbandit_tuning.evaluation.outcomes import Outcomes
 from recbandit_tuning.sweep.trial import FIRST_FRESH_SEED, Trial
