@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 BUILT_IN = {
     "random": "policies.baselines:Random",
     "popular": "policies.baselines:Popular",
+    "newest": "policies.baselines:Newest",
     "fixed": "policies.baselines:Fixed",
     "oracle": "evaluation.oracle:Oracle",
     "epsilon-greedy": "policies.counting:EpsilonGreedy",
@@ -22,12 +23,13 @@ BUILT_IN = {
     "discounted-thompson": "policies.discounted:DiscountedThompson",
     "linucb": "policies.linear:LinUcb",
     "lints": "policies.linear:LinTs",
+    "collaborative": "policies.collaborative:Collaborative",
     "a2c": "agents.actor_critic:A2c",
     "dqn": "agents.dqn:Dqn",
     "ppo": "agents.actor_critic:Ppo",
     "rllib": "agents.stock:StockAlgorithm",
 }
-NOT_LEARNING = ("random", "popular", "fixed")
+NOT_LEARNING = ("random", "popular", "newest", "fixed")
 """What a team could do without a bandit. A winner must beat these on real feedback."""
 
 

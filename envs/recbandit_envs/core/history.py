@@ -90,16 +90,30 @@ class History:
 
         It is None if fewer than two arms are rated.
         """
-        (counts, sums), values = self.totals, self.ratings.values
+        counts, sums = self.totals
+        squares = sum(part.ratings.values @ part.ratings.values for _, part in self.by_period())
         rated, total = int(np.count_nonzero(counts)), float(counts.sum())
         means = sums / np.maximum(counts, 1)
         if rated < 2:
             return None
-        within = max(float(values @ values - sums @ means) / max(total - rated, 1), 0.0)
+        within = max(float(squares - sums @ means) / max(total - rated, 1), 0.0)
         excess = counts @ (means - sums.sum() / total) ** 2 - (rated - 1) * within
         between = float(excess / (total - counts @ counts / total))
         pulls = np.clip(within / max(between, 1e-12), *PRIOR_PULLS)
         return ArmPrior(float(np.average(means, weights=counts / (counts + pulls))), float(pulls))
+
+    @property
+    def first_period(self) -> int:
+        return next((period for period, _ in self.by_period()), 0)
+
+    def shrunken_means(self, otherwise: float) -> tuple[Floats, Floats]:
+        """By arm: the mean reward, pulled toward `arm_prior`, and how many rewards that is worth.
+
+        Without the prior, an arm with a single top rating would come first. If there is none,
+        `otherwise` stands in for it.
+        """
+        (counts, sums), (mean, pulls) = self.totals, self.arm_prior or (otherwise, 1.0)
+        return (sums + pulls * mean) / (counts + pulls), counts + pulls
 
     @property
     def _offered(self) -> Ints:

@@ -10,11 +10,13 @@ from recbandit_tuning.artifacts.snapshots import Snapshot
 def upgraded(snapshot: Snapshot, version: int, policy: str, parameters: dict[str, Any]) -> Snapshot:
     if version == 1:  # It kept several fields as the rows of one array.
         if policy in ("thompson", "its", "adaptive-its"):
-            return _gaussian(dict(snapshot), is_adaptive=policy == "adaptive-its")
+            snapshot = _gaussian(dict(snapshot), is_adaptive=policy == "adaptive-its")
         if policy in ("linucb", "lints"):
             snapshot = _linear(snapshot, is_shared=parameters["model"] == "shared")
         if policy in ("a2c", "dqn", "ppo") and "waiting.arms" in snapshot:
             return snapshot | {"waiting.positions": np.zeros_like(snapshot["waiting.arms"])}
+    if policy == "adaptive-its":  # One that was saved without widths had the same for every arm.
+        return {"state.widths": np.ones_like(snapshot["state.beliefs.pulls"])} | snapshot
     if policy in ("linucb", "lints"):  # One that was saved without a shift had started cold.
         cold = {f"state.shift.{name}": np.zeros(1) for name in ("size", "rewards_seen")}
         return cold | snapshot

@@ -91,16 +91,21 @@ class Popular(StaticPolicy):
         if problem.history is None:
             raise InputError(
                 "popular needs a history of users' ratings, and this environment has none; "
-                "it takes task: contextual, and a split other than none"
+                "it takes task: contextual, and a split other than none or a first_period"
             )
 
     def initial_state(self) -> ScoreTable:
         self.check(self.problem)
         assert self.problem.history
-        counts, sums = self.problem.history.totals
-        # Without the prior, an arm with a single top rating would come first.
-        mean, pulls = self.problem.history.arm_prior or (self.problem.low, 1.0)
-        return ScoreTable.for_everyone((sums + pulls * mean) / (counts + pulls))
+        return ScoreTable.for_everyone(self.problem.history.shrunken_means(self.problem.low)[0])
+
+
+class Newest(StaticPolicy):
+    """Shows everyone the arms that arrived last. Where none arrive, it chooses at random."""
+
+    def initial_state(self) -> ScoreTable:
+        lifespans, arms = self.problem.lifespans, self.problem.arms
+        return ScoreTable.for_everyone(lifespans.arrivals * 1.0 if lifespans else np.zeros(arms))
 
 
 class Fixed(StaticPolicy):

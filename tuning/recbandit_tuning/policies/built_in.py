@@ -6,9 +6,11 @@ import numpy as np
 
 from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.history import History
 from recbandit_envs.core.problem import Problem
 from recbandit_tuning.policies.methods import method
 from recbandit_tuning.policies.policy import Policy
+from recbandit_tuning.policies.replay import replay
 
 
 class Traits:
@@ -22,9 +24,6 @@ class Traits:
     def check(self, problem: Problem) -> None:
         """Raise InputError if this policy cannot run on `problem`."""
 
-    def end_history(self) -> None:
-        """Called after a warm start. What it learns from now on is live feedback."""
-
     def seconds_per_step(self, problem: Problem) -> float:
         """A rough cost of showing one arm, by which a sweep divides its work among workers."""
         return 2e-5
@@ -37,6 +36,10 @@ class Traits:
 class BuiltInPolicy(Traits, Policy):
     def warm_up(self) -> None:
         """Import or compile what learning needs, so that the first seed is timed like the rest."""
+
+    def learn_history(self, history: History) -> None:
+        """A warm start. What it learns afterwards is live feedback."""
+        replay(self, history)
 
     def scores_for(self, users: Ints, contexts: Floats) -> Floats:
         """Like `scores`, for a policy to which it matters who the users are."""

@@ -22,6 +22,8 @@ from recbandit_envs.core.request import UNKNOWN_USER, Request
 from recbandit_tuning.policies.best_arms import Rng, Scoreboard, best_arm, best_arms
 from recbandit_tuning.policies.built_in import BuiltInPolicy
 
+MAX_STATE_BYTES = 4 * 2**30
+
 
 class Algorithm(NamedTuple):
     score: Callable[[Any, Request, int, Rng, Floats], None]

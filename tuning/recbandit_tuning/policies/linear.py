@@ -6,13 +6,13 @@ from pydantic import Field
 
 from recbandit_envs.core.arrays import Array, Floats
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.history import History
 from recbandit_envs.core.problem import Problem
 from recbandit_tuning.policies import linear_per_arm, linear_shared
-from recbandit_tuning.policies.compiled import Algorithm, CompiledPolicy
+from recbandit_tuning.policies.compiled import MAX_STATE_BYTES, Algorithm, CompiledPolicy
 from recbandit_tuning.policies.shift import PRIOR_REWARDS
 
 MODELS = {"per-arm": linear_per_arm, "shared": linear_shared}
-MAX_STATE_BYTES = 4 * 2**30
 RIDGE = 2.0
 LEARNT_RIDGE = 10.0
 """Higher, since learnt contexts were fitted to the history, and so flatter it."""
@@ -25,7 +25,11 @@ class LinearPolicy(CompiledPolicy):
     ridge: float | None = Field(
         None, gt=0, description="The prior's precision, in rewards: 2, or 10 on learnt contexts"
     )
+    inheritance: float = Field(
+        1.0, ge=0, le=1, description="The share of evidence carried into the next period"
+    )
     exploration: float
+    period_parameters = ("inheritance",)
     _samples: bool
 
     @property
@@ -51,7 +55,12 @@ class LinearPolicy(CompiledPolicy):
     def learnt_state(self) -> Any:
         return self._state.posterior
 
-    def end_history(self) -> None:
+    def next_period(self) -> None:
+        if self.inheritance < 1:
+            MODELS[self.model].inherit(self._state, self.inheritance)
+
+    def learn_history(self, history: History) -> None:
+        super().learn_history(history)
         self._state.posterior.shift.rewards_seen[0] = PRIOR_REWARDS
 
     def restore(self, snapshot: dict[str, Array]) -> None:

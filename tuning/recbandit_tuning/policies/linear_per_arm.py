@@ -16,10 +16,11 @@ from recbandit_tuning.policies.linear_inputs import Encoder, encode
 from recbandit_tuning.policies.noise import Noise, add_error, noise_variance, prior_noise
 from recbandit_tuning.policies.regression import (
     INTERCEPT_RIDGE,
+    Prior,
     deviation,
+    fade,
     intercept_deviation,
     predicted,
-    prior,
     regress,
 )
 from recbandit_tuning.policies.shift import Shift, is_tracked, no_shift, track
@@ -49,6 +50,7 @@ class Scratch(NamedTuple):
 
 class State(NamedTuple):
     posterior: Posterior
+    prior: Prior
     intercept_bounds: Floats
     """For each arm, no less than the deviation of its intercept. The prior's is always valid."""
     encoder: Encoder
@@ -63,10 +65,10 @@ def initial_state(
     problem: Problem, ridge: float, exploration: float, sample: bool, arm_prior: ArmPrior | None
 ) -> State:
     means, shocks, bounds, top = np.zeros((4, problem.arms))
+    prior = Prior.of(problem, ridge, arm_prior)
     return State(
-        Posterior(
-            *prior(problem, ridge, problem.arms, arm_prior), prior_noise(problem), no_shift()
-        ),
+        Posterior(*prior.models(problem.arms), prior_noise(problem), no_shift()),
+        prior,
         np.full(problem.arms, INTERCEPT_RIDGE**-0.5 * MARGIN),
         Encoder.of(problem.by_direction, problem.centre, problem.spread),
         Scratch(means, shocks, bounds, top, gain=np.zeros(problem.features + 1)),
@@ -80,6 +82,17 @@ def predict(state: State, problem: Problem, contexts: Floats) -> Floats:
     """Contexts x arms: the posterior's mean rewards."""
     weights = state.posterior.weights
     return weights[0] + problem.standardise(contexts) @ weights[1:]
+
+
+@kernel
+def inherit(state: State, share: float) -> None:
+    """Keep a share of each arm's evidence."""
+    (weights, roots, _, _), (means, precisions) = state.posterior, state.prior
+    scratch, untouched = np.empty((2, len(means))), precisions[0] ** -0.5
+    for arm in range(len(roots)):
+        if roots[arm, 0] < untouched * (1 - 1e-9):  # Any reward makes this entry smaller.
+            fade(weights, roots, arm, share, means, precisions, scratch)
+            _bound_intercept(state, arm)
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats, unit
-from recbandit_envs.core.compiled import inlined
+from recbandit_envs.core.compiled import inlined, kernel
 from recbandit_envs.core.history import ArmPrior
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import Request
@@ -17,7 +17,7 @@ from recbandit_tuning.policies.best_arms import Rng
 from recbandit_tuning.policies.compiled import Algorithm
 from recbandit_tuning.policies.linear_inputs import Encoder, encode
 from recbandit_tuning.policies.noise import Noise, add_error, noise_variance, prior_noise
-from recbandit_tuning.policies.regression import predicted, prior, regress
+from recbandit_tuning.policies.regression import LEAST_SHARE, Prior, fade, predicted, regress
 from recbandit_tuning.policies.shift import Shift, is_tracked, no_shift, track
 
 ARM_RIDGE = 30.0
@@ -52,6 +52,8 @@ class Scratch(NamedTuple):
 
 class State(NamedTuple):
     posterior: Posterior
+    prior: Prior
+    prior_pulls: float
     directions: Floats
     """Inputs x arms: what the encoded context is multiplied by to give each arm's input."""
     encoder: Encoder
@@ -65,13 +67,14 @@ def initial_state(
     problem: Problem, ridge: float, exploration: float, sample: bool, arm_prior: ArmPrior | None
 ) -> State:
     features, inputs, arms = problem.features, problem.features + 1, problem.arms
+    prior, prior_pulls = Prior.of(problem, ridge), arm_prior.pulls if arm_prior else ARM_RIDGE
     posterior = Posterior(
-        *prior(problem, ridge, models=1),
+        *prior.models(1),
         noise=prior_noise(problem),
         shift=no_shift(),
         mean_inputs=np.zeros((inputs, arms)),
         mean_rewards=np.zeros(arms),
-        pulls=np.full(arms, arm_prior.pulls if arm_prior else ARM_RIDGE),
+        pulls=np.full(arms, prior_pulls),
     )
     if problem.learnt_contexts:
         vectors, encoder = problem.arm_features, Encoder.of(False, problem.centre, problem.spread)
@@ -80,7 +83,8 @@ def initial_state(
         encoder = Encoder.of(True, np.zeros(features), np.ones(features))
     directions = np.vstack([np.ones(arms), vectors.T])
     scratch = Scratch._make(map(np.zeros, [(inputs, arms), arms, arms, inputs, inputs]))
-    return State(posterior, np.ascontiguousarray(directions), encoder, scratch, exploration, sample)
+    directions = np.ascontiguousarray(directions)
+    return State(posterior, prior, prior_pulls, directions, encoder, scratch, exploration, sample)
 
 
 def predict(state: State, problem: Problem, contexts: Floats) -> Floats:
@@ -90,6 +94,26 @@ def predict(state: State, problem: Problem, contexts: Floats) -> Floats:
     own_terms = posterior.mean_rewards - posterior.weights[:, 0] @ posterior.mean_inputs
     inputs = problem.standardise(contexts) if problem.learnt_contexts else unit(contexts)
     return weights[0] + inputs @ weights[1:] + own_terms
+
+
+@kernel
+def inherit(state: State, share: float) -> None:
+    """Keep a share of the evidence.
+
+    The rest of each arm's own prior is observed again, as pulls with no input and no reward.
+    """
+    weights, roots, _, _, mean_inputs, mean_rewards, pulls = state.posterior
+    scratch = np.empty((2, len(weights)))
+    fade(weights, roots, 0, share, state.prior.means, state.prior.precisions, scratch)
+    restored = (1 - share) * state.prior_pulls
+    for arm in np.flatnonzero(pulls > state.prior_pulls * (1 + 1e-9)):
+        kept = share * pulls[arm] if share >= LEAST_SHARE else 0.0
+        if kept:
+            scratch[0] = mean_inputs[:, arm]
+            regress(weights, roots, 0, scratch[0], mean_rewards[arm], 1 / kept + 1 / restored, scratch[1])
+        pulls[arm] = kept + restored
+        mean_inputs[:, arm] *= kept / pulls[arm]
+        mean_rewards[arm] *= kept / pulls[arm]
 
 
 @inlined

@@ -20,7 +20,10 @@ class Noise(NamedTuple):
 
 def prior_noise(problem: Problem) -> Noise:
     """A deviation of a quarter of the scale's width, worth a few observations."""
-    variance = ((problem.high - problem.low) / 4) ** 2
+    return starting_at(((problem.high - problem.low) / 4) ** 2)
+
+
+def starting_at(variance: float) -> Noise:
     return Noise(np.array([PRIOR_COUNT * variance]), np.array([PRIOR_COUNT]))
 
 

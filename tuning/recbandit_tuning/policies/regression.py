@@ -5,6 +5,8 @@ variance. Unlike an inverse that is updated in place, it cannot lose positive de
 Each model has a row of `roots`, in which column j of S starts at j (j + 1) / 2.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats
@@ -14,18 +16,28 @@ from recbandit_envs.core.problem import Problem
 
 INTERCEPT_RIDGE = 0.1
 """Nearly flat, so that it does not matter where on its scale the rewards lie."""
+LEAST_SHARE = 1e-7
+"""Carrying less evidence than this is carrying none."""
 
 
-def prior(
-    problem: Problem, ridge: float, models: int, intercept: ArmPrior | None = None
-) -> tuple[Floats, Floats]:
-    """The weights, as inputs x models, and the roots. The first input is the intercept's."""
-    size = problem.features + 1
-    weights, roots = np.zeros((size, models)), np.zeros((models, size * (size + 1) // 2))
-    weights[0], pulls = intercept or ((problem.low + problem.high) / 2, INTERCEPT_RIDGE)
-    precisions = np.array([max(pulls, INTERCEPT_RIDGE)] + [ridge] * problem.features)
-    roots[:, np.cumsum(np.arange(1, size + 1)) - 1] = precisions**-0.5
-    return weights, roots
+class Prior(NamedTuple):
+    """By input. The first is the intercept's."""
+
+    means: Floats
+    precisions: Floats
+
+    @staticmethod
+    def of(problem: Problem, ridge: float, intercept: ArmPrior | None = None) -> "Prior":
+        mean, pulls = intercept or ((problem.low + problem.high) / 2, INTERCEPT_RIDGE)
+        precisions = np.array([max(pulls, INTERCEPT_RIDGE)] + [ridge] * problem.features)
+        return Prior(np.append(mean, np.zeros(problem.features)), precisions)
+
+    def models(self, count: int) -> tuple[Floats, Floats]:
+        """The weights, as inputs x models, and the roots."""
+        size = len(self.means)
+        roots = np.zeros((count, size * (size + 1) // 2))
+        roots[:, np.cumsum(np.arange(1, size + 1)) - 1] = self.precisions**-0.5
+        return self.means[:, None].repeat(count, axis=1), roots
 
 
 @inlined
@@ -80,6 +92,36 @@ def regress(
     for j in range(len(x)):
         weights[j, model] += gain[j] * (error / variance)
     return error**2 / variance
+
+
+@vectorised
+def fade(
+    weights: Floats,
+    roots: Floats,
+    model: int,
+    share: float,
+    means: Floats,
+    precisions: Floats,
+    scratch: Floats,
+) -> None:
+    """Keep a share of the evidence, so that the posterior goes back toward the prior and no further.
+
+    That share of all that is known is kept. The rest of the prior, whose `means` and `precisions`
+    are by input, is then observed again. `scratch` is 2 x inputs.
+    """
+    if share < LEAST_SHARE:
+        roots[model] = 0.0
+        for j in range(len(means)):
+            weights[j, model], roots[model, j * (j + 3) // 2] = means[j], precisions[j] ** -0.5
+    elif share < 1:
+        widening = share**-0.5
+        for entry in range(roots.shape[1]):
+            roots[model, entry] *= widening
+        x, gain = scratch[0], scratch[1]
+        for j in range(len(means)):
+            x[:] = 0.0
+            x[j] = 1.0
+            regress(weights, roots, model, x, means[j], 1 / ((1 - share) * precisions[j]), gain)
 
 
 @vectorised

@@ -49,7 +49,7 @@ def no_beliefs(arms: int) -> Beliefs:
 
 @inlined
 def draw(state: Gaussian, request: Request, k: int, rng: Rng, scores: Floats) -> None:
-    draw_from(state.beliefs, state.deviation, request.open_arms, rng, scores)
+    draw_from(state.beliefs, state.deviation, request.open_arms, rng, scores, None)
 
 
 @inlined
@@ -60,11 +60,14 @@ def observe(state: Any, user: int, context: Floats, arm: int, reward: float, rng
 
 
 @inlined
-def draw_from(beliefs: Beliefs, scale: float, open_arms: Mask, rng: Rng, scores: Floats) -> None:
+def draw_from(
+    beliefs: Beliefs, scale: float, open_arms: Mask, rng: Rng, scores: Floats, widths: Floats | None
+) -> None:
     centres, spreads = beliefs.centres, beliefs.spreads
     for arm in range(len(scores)):
         if open_arms[arm]:
-            scores[arm] = centres[arm] + scale * spreads[arm] * rng.standard_normal()
+            spread = spreads[arm] if widths is None else spreads[arm] * widths[arm]
+            scores[arm] = centres[arm] + scale * spread * rng.standard_normal()
 
 
 @inlined

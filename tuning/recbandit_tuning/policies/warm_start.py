@@ -2,10 +2,10 @@
 
 from recbandit_envs.core.arrays import Array
 from recbandit_envs.core.problem import Problem
-from recbandit_tuning.policies.built_in import traits
-from recbandit_tuning.policies.methods import method
+from recbandit_tuning.policies.built_in import BuiltInPolicy, traits
 from recbandit_tuning.policies.parameters import parameters_of
 from recbandit_tuning.policies.policy import AnyPolicy, Policy, begin, same_settings
+from recbandit_tuning.policies.replay import replay
 
 
 def starts_warm(policy: Policy) -> bool:
@@ -44,7 +44,9 @@ class WarmStarter:
 
 
 def _teach_history(policy: Policy) -> None:
-    learn = method(policy, "learn")
-    for log in policy.problem.history or ():
-        learn(log)
-    traits(policy).end_history()
+    if (history := policy.problem.history) is None:
+        return
+    if isinstance(policy, BuiltInPolicy):
+        policy.learn_history(history)
+    else:
+        replay(policy, history)

@@ -65,8 +65,11 @@ class Plan:
             for setting in self.evaluators
             if (real := real_evaluator_for(environments[setting.environment], setting.conditions))
         }
-        with_history = [name for name, built in environments.items() if built.history]
-        self.entries = spec.entries_with_popular(with_history)
+        baselines = {
+            "popular": [name for name, built in environments.items() if built.has_history],
+            "newest": [name for name, built in environments.items() if built.lifespans],
+        }
+        self.entries = spec.entries_with(baselines)
         self.branches = [
             _Branch(entry, setting, point)
             for setting in self.evaluators
@@ -169,7 +172,7 @@ class Plan:
         if idle and evaluator.problem.periods == 1:
             raise InputError(
                 f"sweeping {idle[0]} changes nothing where there is one period; "
-                "use task: genres, or list this policy's environments"
+                "give the environment periods, or list this policy's environments"
             )
         return corners
 

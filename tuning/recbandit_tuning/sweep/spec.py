@@ -154,11 +154,14 @@ class Spec:
     def conditions(self) -> list[Conditions]:
         return [Conditions(*values) for values in product(*self.grid.values())]
 
-    def entries_with_popular(self, environments: list[str]) -> list[Entry]:
-        """The entries, and then `popular` on any of these environments that lacks it."""
-        listed = [e for e in self.entries if "popular" in (e.policy, e.label)]
-        lacking = [name for name in environments if not any(name in e.environments for e in listed)]
-        return [*self.entries, Entry.plain("popular", lacking)] if lacking else self.entries
+    def entries_with(self, baselines: Mapping[str, list[str]]) -> list[Entry]:
+        """The entries, and then each of these policies on any of its environments that lacks it."""
+        entries = list(self.entries)
+        for policy, environments in baselines.items():
+            listed = [e for e in self.entries if policy in (e.policy, e.label)]
+            if lacking := [n for n in environments if not any(n in e.environments for e in listed)]:
+                entries.append(Entry.plain(policy, lacking))
+        return entries
 
     @property
     def trial_count(self) -> int:
