@@ -13,10 +13,16 @@ from recbandit_tuning.policies.batch import Preferences
 if TYPE_CHECKING:
     from recbandit_tuning.agents.learners import Trainer
 
+LEAST_TEMPERATURE = 0.005
+
 
 class ActorCritic(Agent):
     exploration: float = Field(0, ge=0, description="The weight of the entropy bonus")
     output_gains = (0.01, 1.0)
+
+    def temperature(self) -> float:
+        """The entropy bonus's own, so that the prior is the best policy if the history is right."""
+        return max(self.exploration, LEAST_TEMPERATURE)
 
     def networks(self, inputs: int, hidden: tuple[int, ...], arms: int) -> Networks:
         return Networks(inputs, hidden, (arms, 1), "tanh")

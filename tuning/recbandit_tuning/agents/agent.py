@@ -7,17 +7,21 @@ import numpy as np
 from pydantic import Field
 
 from recbandit_envs.core.arrays import Array, Floats, Ints, Mask
+from recbandit_envs.core.history import History
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import UNKNOWN_USER, Request
-from recbandit_tuning.agents.network import Networks
+from recbandit_tuning.agents.network import Networks, corrected
 from recbandit_tuning.policies.batch import BatchPolicy
+from recbandit_tuning.policies.tastes import learnt_tastes
 
 if TYPE_CHECKING:
     from recbandit_tuning.agents.learners import Trainer
 
-PAPER = {"learning_rate": 1e-4, "width": 32, "depth": 2, "normalise": False}
-OURS = {"width": 32, "depth": 2, "normalise": True}
+PAPER = {"learning_rate": 1e-4, "width": 32, "depth": 2, "normalise": False, "warm_start": False}
+OURS = {"width": 32, "depth": 2, "normalise": True, "warm_start": True}
+MOST_NATS = 20
+"""In training, no arm's prior is further below the best open one's."""
 
 
 class Experience(NamedTuple):
@@ -40,6 +44,8 @@ class Agent(BatchPolicy):
     presets: ClassVar[dict[str, dict[str, Any]]]
     output_gains: ClassVar[tuple[float, ...] | None] = None
     """For orthogonal initial weights. Without them, the weights start as torch's would."""
+    correction: ClassVar[float] = 1.0
+    """After a warm start, what the first network's output is multiplied by."""
 
     preset: Literal["default", "paper"] = Field(
         "default", description="Sets the defaults below; paper is the first paper's settings"
@@ -49,6 +55,7 @@ class Agent(BatchPolicy):
     depth: int = Field(0, ge=0, le=16, description="Hidden layers")
     batch_size: int = Field(0, ge=1, le=2**16, description="Steps between rounds of learning")
     normalise: bool = Field(False, description="Standardise contexts and rewards")
+    warm_start: bool = Field(True, description="Start from a model of the history")
 
     def __init__(self, /, **parameters: Any) -> None:
         preset = self.presets.get(str(parameters.get("preset")), self.presets["default"])
@@ -57,6 +64,10 @@ class Agent(BatchPolicy):
     @abstractmethod
     def networks(self, inputs: int, hidden: tuple[int, ...], arms: int) -> Networks:
         """The architecture, whose first network scores the arms."""
+
+    @abstractmethod
+    def temperature(self) -> float:
+        """The scaled reward that a unit of the first network's output stands for."""
 
     @abstractmethod
     def make_trainer(self) -> "Trainer": ...
@@ -83,6 +94,23 @@ class Agent(BatchPolicy):
         self._last_open = np.ones(self.problem.arms, bool)
         self.steps_learnt = 0
         self.reward_centre, self.reward_spread = 0.0, 1.0
+        self.prior: Array | None = None
+        """(1 + features) x arms: the scaled reward that the history expects, from the context."""
+
+    def learn_history(self, history: History) -> None:
+        """The history's model is kept as it is, and the network learns what to add to it.
+
+        Replaying the history would teach an actor to choose as people did, not as they liked.
+        """
+        tastes = learnt_tastes(self.problem)
+        weights, self.reward_centre = tastes.affine(), float(tastes.levels.max())
+        if self.normalise:
+            self.reward_spread = self._at_least_an_eighth(np.sqrt(tastes.noises.max()))
+        weights[0] -= self.reward_centre
+        self.prior = (weights / self.reward_spread).astype(np.float32)
+
+    def _at_least_an_eighth(self, spread: float) -> float:
+        return max(float(spread), (self.problem.high - self.problem.low) / 8)
 
     def snapshot(self) -> dict[str, Array]:
         """With the feedback that it has not learnt from yet."""
@@ -149,15 +177,31 @@ class Agent(BatchPolicy):
             return
         fresh = self._gathered()
         self._waiting, self._waiting_steps = [], 0
-        if self.normalise and not self.steps_learnt:
+        if self.prior is not None:
+            self._track_shift(fresh)
+        elif self.normalise and not self.steps_learnt:
             self.reward_centre = float(fresh.rewards.mean())
-            least = (self.problem.high - self.problem.low) / 8
-            self.reward_spread = max(float(fresh.rewards.std()), least)
+            self.reward_spread = self._at_least_an_eighth(fresh.rewards.std())
         scaled = (fresh.rewards - self.reward_centre) / self.reward_spread
         self.train_on(fresh._replace(rewards=scaled.astype(np.float32)))
         self.steps_learnt += fresh.steps
         if not np.isfinite(self.weights).all():
             raise FloatingPointError("the weights diverged to NaN; lower the learning_rate")
+
+    def _track_shift(self, fresh: Experience) -> None:
+        """A history promises more than shown items pay, and no one arm is to blame for that."""
+        expected = self._expected(fresh.inputs)[np.arange(len(fresh.arms)), fresh.arms]
+        shift = np.mean(fresh.rewards - self.reward_spread * expected) - self.reward_centre
+        self.reward_centre += float(shift) * fresh.steps / (self.steps_learnt + fresh.steps)
+
+    def _expected(self, inputs: Array) -> Array:
+        """Rows x arms, by the prior."""
+        assert self.prior is not None
+        if self.normalise:
+            inputs = inputs * np.float32(self.problem.features**-0.5)
+        else:
+            inputs = self.problem.standardise(inputs).astype(np.float32)
+        return inputs @ self.prior[1:] + self.prior[0]
 
     def encode(self, contexts: Floats) -> Array:
         if not self.problem.features:
@@ -167,12 +211,23 @@ class Agent(BatchPolicy):
         return contexts.astype(np.float32)
 
     def forward(self, inputs: Array, network: int = 0) -> Array:
-        return self._networks.forward(self._pieces, inputs, network, np.tanh)
+        outputs = self._networks.forward(self._pieces, inputs, network, np.tanh)
+        return outputs if network else corrected(outputs, self._prior_columns(inputs))
+
+    def _prior_columns(self, inputs: Array) -> dict[str, Array]:
+        if self.prior is None:
+            return {}
+        prior = self._expected(inputs) * np.float32(1 / self.temperature())
+        return {"prior": prior, "correction": np.full(1, self.correction, np.float32)}
 
     def train(self, **batch: Array) -> None:
         """One gradient step, on columns named as RLlib names them."""
         if self._trainer is None:
             self._trainer = self.make_trainer()
+        batch |= self._prior_columns(batch["obs"])
+        if "prior" in batch and "open_arms" in batch:  # Denormal chances are slow to compute with.
+            best = batch["prior"].max(1, where=batch["open_arms"], initial=-1e9, keepdims=True)
+            batch["prior"] = np.maximum(batch["prior"], best - MOST_NATS)
         self._trainer.step(batch)
 
     def minibatches(self, fresh: Experience, steps: int) -> list[Ints]:

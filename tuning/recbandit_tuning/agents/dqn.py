@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 REPLAY_ROWS = 1_000_000
 DECAY_SHARE = 0.1
-"""Epsilon falls from 1 to `exploration` over this share of the run."""
+"""After a cold start, epsilon falls from 1 to `exploration` over this share of the run."""
 
 
 class Dqn(Agent):
@@ -30,6 +30,11 @@ class Dqn(Agent):
         | {"learning_rate": 1e-2, "batch_size": 128, "exploration": 0.01, "minibatch_size": 512},
         "paper": PAPER | {"batch_size": 4, "exploration": 0.05, "minibatch_size": 32},
     }
+
+    correction = 0.001
+
+    def temperature(self) -> float:
+        return 1.0
 
     def networks(self, inputs: int, hidden: tuple[int, ...], arms: int) -> Networks:
         return Networks(inputs, hidden, (arms,), "relu")
@@ -54,7 +59,7 @@ class Dqn(Agent):
         times = self.steps_taken + np.arange(steps)
         self.steps_taken += steps
         left = np.maximum(0, 1 - times / (DECAY_SHARE * self.problem.steps))
-        epsilons = self.exploration + (1 - self.exploration) * left
+        epsilons = self.exploration + (1 - self.exploration) * left * (self.prior is None)
         values = self.forward(self.encode(contexts)).astype(np.float64)
         return Preferences(values, False, epsilons, self.rng.random((steps, k, 2)))
 

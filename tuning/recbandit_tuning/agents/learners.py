@@ -20,7 +20,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
 from recbandit_envs.core.arrays import Array
-from recbandit_tuning.agents.network import Networks
+from recbandit_tuning.agents.network import Networks, corrected
 from recbandit_tuning.ray_internals import build_learner
 
 Batch = dict[str, torch.Tensor]
@@ -34,7 +34,8 @@ class FlatModule(TorchRLModule):  # type: ignore[misc]
     def outputs(self, batch: Batch) -> list[torch.Tensor]:
         pieces, inputs = self.weights.split(self.networks.lengths), batch[Columns.OBS]
         count = len(self.networks.outputs)
-        return [self.networks.forward(pieces, inputs, each, torch.tanh) for each in range(count)]
+        first, *others = (self.networks.forward(pieces, inputs, n, torch.tanh) for n in range(count))
+        return [corrected(first, batch), *others]
 
 
 class ActorCriticModule(FlatModule, ValueFunctionAPI):  # type: ignore[misc]

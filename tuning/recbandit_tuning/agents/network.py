@@ -4,7 +4,7 @@ numpy acts on the vector and torch trains it, in the same memory. One tensor cos
 less than a dozen do, and a saved agent needs only numpy.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -75,3 +75,8 @@ class Networks:
                 x = tanh(x) if self.activation == "tanh" else x.clip(min=0)
             x = x @ pieces[2 * layer].reshape(self.shapes[layer]) + pieces[2 * layer + 1]
         return x
+
+
+def corrected(outputs: Any, batch: Mapping[str, Any]) -> Any:
+    """After a warm start, the first network's outputs are a correction to the batch's `prior`."""
+    return batch["prior"] + batch["correction"] * outputs if "prior" in batch else outputs
