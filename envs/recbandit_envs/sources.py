@@ -25,7 +25,7 @@ from recbandit_envs.world.passes import visit_counts
 from recbandit_envs.world.reference import reference_levels
 
 log = logging.getLogger("recbandit")
-NAMES = ("sample", *downloads.DATASETS)
+NAMES = (*synthetic.SAMPLES, *downloads.DATASETS)
 
 
 @dataclass(frozen=True)
@@ -153,8 +153,8 @@ def _fetch(source: Source | str) -> Source:
         return source
     folder = home() / "datasets" / source
     with _lock(folder):
-        if source == "sample":
-            return synthetic.sample(folder)
+        if source in synthetic.SAMPLES:
+            return synthetic.sample(source, folder)
         return downloads.download(source, folder)
 
 
