@@ -34,7 +34,9 @@ class FlatModule(TorchRLModule):  # type: ignore[misc]
     def outputs(self, batch: Batch) -> list[torch.Tensor]:
         pieces, inputs = self.weights.split(self.networks.lengths), batch[Columns.OBS]
         count = len(self.networks.outputs)
-        first, *others = (self.networks.forward(pieces, inputs, n, torch.tanh) for n in range(count))
+        first, *others = (
+            self.networks.forward(pieces, inputs, n, torch.tanh) for n in range(count)
+        )
         return [corrected(first, batch), *others]
 
 

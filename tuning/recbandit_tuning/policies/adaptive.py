@@ -115,7 +115,10 @@ class AdaptiveIts(GaussianPolicy):
             standardised = (means - profile.means[groups]) / widths[groups]
             self._filter(arms, standardised[arms], pulls[arms], variance)
 
-        groups, (mean, spread) = age_groups(self.period - lifespans.arrivals), self._forecast(variance)
+        groups, (mean, spread) = (
+            age_groups(self.period - lifespans.arrivals),
+            self._forecast(variance),
+        )
         self._state.widths[:] = widths[groups]
         weights = 1 / (spread + 1 / profile.pulls[groups])
         self.carry_over(profile.means[groups] + widths[groups] * mean, weights)

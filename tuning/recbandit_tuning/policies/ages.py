@@ -43,7 +43,9 @@ def profile(evidence: Floats, problem: Problem) -> AgeProfile:
     (weights, sums), means = evidence, np.zeros(AGE_GROUPS)
     mean = (sums.sum() + (problem.low + problem.high) / 2) / (weights.sum() + 1)
     for group in range(AGE_GROUPS):
-        means[group] = mean = (sums[group] + YOUNGER_PULLS * mean) / (weights[group] + YOUNGER_PULLS)
+        means[group] = mean = (sums[group] + YOUNGER_PULLS * mean) / (
+            weights[group] + YOUNGER_PULLS
+        )
     least = 1e-4 * (problem.high - problem.low) ** 2
     variances = np.maximum((means - problem.low) * (problem.high - means), least)
     return AgeProfile(means, weights + YOUNGER_PULLS, variances)

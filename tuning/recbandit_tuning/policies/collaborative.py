@@ -98,7 +98,11 @@ def _find_vector(state: State, user: int, context: Floats) -> None:
         _meet(state, user)
     for j in range(len(vector)):
         is_known = user != UNKNOWN_USER
-        vector[j] = state.people.vectors[user, j] if is_known else predicted(state.tastes.from_context, j, x)
+        vector[j] = (
+            state.people.vectors[user, j]
+            if is_known
+            else predicted(state.tastes.from_context, j, x)
+        )
 
 
 @inlined
@@ -119,7 +123,11 @@ def score(state: State, request: Request, k: int, rng: Rng, scores: Floats) -> N
 
 @inlined
 def learn(state: State, user: int, context: Floats, arm: int, reward: float, rng: Rng) -> None:
-    (levels, shifts, noise, _), (vectors, roots, _), group = state.learnt, state.people, state.groups[arm]
+    (levels, shifts, noise, _), (vectors, roots, _), group = (
+        state.learnt,
+        state.people,
+        state.groups[arm],
+    )
     _find_vector(state, user, context)
     x, target = state.tastes.vectors[arm], reward - levels.means[arm] - shifts.means[group]
     error = target - predicted(state.scratch.T, 0, x)
@@ -201,7 +209,9 @@ class Collaborative(CompiledPolicy):
             return
         mean, pulls = history.arm_prior or (float(tastes.levels.mean()), COLD_PULLS)
         alike = np.ones(self.problem.arms)
-        tastes = tastes._replace(levels=mean * alike, pulls=pulls * alike, noises=tastes.noises.mean() * alike)
+        tastes = tastes._replace(
+            levels=mean * alike, pulls=pulls * alike, noises=tastes.noises.mean() * alike
+        )
         self._state, self._box = self._state_for(tastes), None
         self._enter(history.first_period)
         replay(self, map(self._without_known_users, history))

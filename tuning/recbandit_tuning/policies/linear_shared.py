@@ -110,7 +110,15 @@ def inherit(state: State, share: float) -> None:
         kept = share * pulls[arm] if share >= LEAST_SHARE else 0.0
         if kept:
             scratch[0] = mean_inputs[:, arm]
-            regress(weights, roots, 0, scratch[0], mean_rewards[arm], 1 / kept + 1 / restored, scratch[1])
+            regress(
+                weights,
+                roots,
+                0,
+                scratch[0],
+                mean_rewards[arm],
+                1 / kept + 1 / restored,
+                scratch[1],
+            )
         pulls[arm] = kept + restored
         mean_inputs[:, arm] *= kept / pulls[arm]
         mean_rewards[arm] *= kept / pulls[arm]

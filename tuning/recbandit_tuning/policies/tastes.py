@@ -97,13 +97,18 @@ def _learnt(key: _SameHistory) -> Tastes:
 
     if not history.implicit:  # People rate what suits them, which is no credit to the item.
         raters, arms, values = history.ratings
-        personal = sum(user[raters] * arm[arms] for user, arm in zip(users.T, vectors.T, strict=True))
+        personal = sum(
+            user[raters] * arm[arms] for user, arm in zip(users.T, vectors.T, strict=True)
+        )
         history = replace(history, ratings=Interactions(raters, arms, values - personal))
     levels, pulls = history.shrunken_means((problem.low + problem.high) / 2)
     if history.implicit:
         noises, pulls = CLICK_NOISE * click_variances(levels), pulls.clip(max=MOST_CLICK_PULLS)
     else:
-        errors, guess = history.ratings.values - levels[arms], (problem.high - problem.low) ** 2 / 16
+        errors, guess = (
+            history.ratings.values - levels[arms],
+            (problem.high - problem.low) ** 2 / 16,
+        )
         noises = np.full(problem.arms, (errors @ errors + guess) / (len(errors) + 1))
     variances = np.where(is_known, KNOWN_SHARE, 1.0)
     return Tastes(levels, pulls, noises, vectors, users, variances, from_context)
