@@ -28,8 +28,8 @@ GENRE_HORIZON = 20_000
 class Episodes:
     """Steps through `width` episodes in lockstep, drawing their visits a block at a time.
 
-    The periods pass over `horizon` steps, and then start again. Without one, a timeline takes all of
-    its visits. The episodes' current visits are those of the block from `cursor` on.
+    The periods pass over `horizon` steps, and then start again. Without one, a timeline takes all
+    of its visits. The episodes' current visits are those of the block from `cursor` on.
     """
 
     def __init__(

@@ -37,7 +37,7 @@ def with_drift(env: Environment) -> Environment:
 
 
 def _shifts(env: Environment, steady: FittedReward, ages: Ints) -> Floats:
-    """Periods x arms: what all items share at an age, plus a first-order autoregression for each."""
+    """Periods x arms: what all items share at an age, plus an autoregression for each."""
     assert env.held_out and env.held_out_periods is not None
     (users, arms, values), periods = env.held_out, env.held_out_periods
     sides = zip(steady.user_factors.T, steady.arm_factors.T, strict=True)
@@ -54,8 +54,8 @@ def _shifts(env: Environment, steady: FittedReward, ages: Ints) -> Floats:
     effects, precisions = means_by(ages[periods, arms], int(ages.max()) + 1)
     by_age = (effects * shares_to_keep(effects, precisions, pooled))[ages]
     errors -= by_age[periods, arms]
-    cells = (part.reshape(ages.shape) for part in means_by(periods * count + arms, ages.size))
-    return offset + by_age + smoothed(*cells, pooled * SIZES)
+    means, precisions = (p.reshape(ages.shape) for p in means_by(periods * count + arms, ages.size))
+    return offset + by_age + smoothed(means, precisions, pooled * SIZES)
 
 
 def smoothed(means: Floats, precisions: Floats, sizes: Floats) -> Floats:
@@ -104,8 +104,8 @@ def _lifts(env: Environment, steady: FittedReward, ages: Ints) -> Floats:
     lifts = np.full(ages.shape, clicks.sum() / max(expected.sum(), 1e-300))
     by_period, by_arm = np.indices(ages.shape)
     for groups in (by_period, ages, by_arm, by_period * ages.shape[1] + by_arm):
-        totals = (
-            np.bincount(groups.ravel(), cells.ravel()) for cells in (clicks, lifts * expected)
+        totals = np.array(
+            [np.bincount(groups.ravel(), cells.ravel()) for cells in (clicks, lifts * expected)]
         )
         lifts *= shrunken_ratios(*totals)[groups]
     return lifts

@@ -31,7 +31,7 @@ class Calendar:
 
     @classmethod
     def of(cls, kind: PeriodKind, first: str | None, last: str | None) -> Self:
-        """`first` and `last` are years, months or days. Each stands for the periods that it touches."""
+        """`first` and `last` are years, months or days. Each means the periods it touches."""
         whole = cls(kind.partition("-")[2])
         start = None if first is None else whole._span("first_period", first)[0]
         end = None if last is None else whole._span("last_period", last)[1]

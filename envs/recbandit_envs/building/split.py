@@ -87,7 +87,7 @@ def split_ratings(
 
     user_hashes, item_hashes = hash_ids(user_ids), hash_ids([f"item {i}" for i in item_ids])
     oldest_first = _by_time(first_times, pair_hashes(user_hashes[users], item_hashes[items]))
-    dates = calendar and _dates(calendar, first_times, item_times)
+    dates = _dates(calendar, first_times, item_times) if calendar else None
     if dates:
         in_history = dates.periods < 0
     elif later:

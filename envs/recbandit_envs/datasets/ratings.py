@@ -149,7 +149,7 @@ class RatingsRecipe(Recipe, RatingsOptions):
             if NO_TIME < latest < EARLIEST_UNIX_TIME:
                 yield "The times are plain numbers. If they are durations, set time_column: none."
         if split.repeats_left_out:
-            yield f"{split.repeats_left_out:,} later ratings of an item by the same user are not used."
+            yield f"{split.repeats_left_out:,} later ratings of an item by one user are not used."
         if split.users_left_out:
             yield f"Only the {len(split.user_ids):,} most active users are fitted."
 

@@ -199,7 +199,7 @@ class Environment(Domain):
             yield users[block], self.reward.grades(period, users[block], contexts[block])
 
     def expected_rewards(self, rows: Ints | list[int], period: int = 0) -> Floats:
-        """Rows x arms, for users by position in a `period`, or for periods where there are no users."""
+        """Rows x arms, for users by position in a `period`, or if there are none, for periods."""
         chosen = np.asarray(rows)
         if self.is_contextual:
             return self.reward.means[self.reward.grades(period, chosen, self.contexts[chosen])]

@@ -110,7 +110,7 @@ class Pass:
 
 
 def _in_rounds(counts: Ints, rng: np.random.Generator, width: int) -> Ints:
-    """Each step's person, given each user's visits. User u is the people u, u + users, and so on."""
+    """Each step's person, given each user's visits. User u is the people u, u + users, ..."""
     steps = int(counts.sum())
     rounds = max(steps // width, counts.max())
     users = rng.permutation(np.flatnonzero(counts))

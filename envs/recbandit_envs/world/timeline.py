@@ -23,6 +23,7 @@ def real_visits(environment: Environment, slate: int) -> tuple[Ints, Ints]:
     stays, stay_of = np.unique(users * np.int64(len(env.periods)) + periods, return_inverse=True)
     stay_users, stay_periods = np.divmod(stays, len(env.periods))
     wanted = np.bincount(stay_of)
+    allowed: Ints
     if env.opens_only_rated:  # They would all be shown, whatever the policy. So half are.
         is_open = env.open_arms[periods, arms]
         allowed = np.bincount(stay_of[is_open], minlength=len(stays)) // (2 * slate)

@@ -1,4 +1,4 @@
-"""The reference levels of a timeline. What is open depends on what was shown, so they are played."""
+"""A timeline's reference levels. What is open depends on what was shown, so they are played."""
 
 from functools import lru_cache
 from typing import NamedTuple

@@ -105,7 +105,8 @@ class Newest(StaticPolicy):
 
     def initial_state(self) -> ScoreTable:
         lifespans, arms = self.problem.lifespans, self.problem.arms
-        return ScoreTable.for_everyone(lifespans.arrivals * 1.0 if lifespans else np.zeros(arms))
+        arrivals = lifespans.arrivals if lifespans else np.zeros(arms)
+        return ScoreTable.for_everyone(arrivals.astype(np.float64))
 
 
 class Fixed(StaticPolicy):

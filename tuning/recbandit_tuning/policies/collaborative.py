@@ -1,8 +1,8 @@
 """A bandit that learns items from the history, and each user from their own feedback.
 
-A reward is the arm's level, plus a shift that all arms of its age share, plus the arm's vector times
-the user's. The vectors of arms are fixed. Each user has a Gaussian posterior, as does each level and
-each shift, and a reward's surprise is shared among the three by how uncertain they are.
+A reward is the arm's level, plus a shift that all arms of its age share, plus the arm's vector
+times the user's. The vectors of arms are fixed. Each user has a Gaussian posterior, as does each
+level and each shift, and a reward's surprise is shared among the three by how uncertain they are.
 """
 
 from typing import NamedTuple
@@ -39,7 +39,7 @@ class Terms(NamedTuple):
 
 
 class People(NamedTuple):
-    """A posterior for each user, as `regression` describes. It is set up when they are first met."""
+    """A posterior for each user, as `regression` describes. It is set up at their first visit."""
 
     vectors: Floats
     """Users x rank."""
@@ -78,7 +78,7 @@ class State(NamedTuple):
 
 @inlined
 def _meet(state: State, user: int) -> None:
-    """Bring a user's posterior up to the present period. Doing all users at once would cost more."""
+    """Bring a user's posterior up to the present period. Doing everyone's would cost more."""
     (vectors, roots, periods), period = state.people, state.learnt.period[0]
     if periods[user] != period:
         is_new, precisions = periods[user] == NOT_MET, state.scratch[0]

@@ -34,7 +34,8 @@ def click_components(
     rates = np.bincount(arms, values, history.arms) / len(known)
     spreads = np.sqrt(variances_of(rates))
     clicks = csr_array((values / spreads[arms], (rows, arms)), (len(known), history.arms))
-    centre, weights = rates / spreads, (np.bincount(rows, values) + 5) ** -ACTIVITY_POWER
+    centre, activity = rates / spreads, np.bincount(rows, values).astype(np.float64)
+    weights = (activity + 5) ** -ACTIVITY_POWER
 
     is_held_out = np.arange(len(known)) % HELD_OUT == 0
     tested = _leading_axes(clicks, centre, weights * ~is_held_out, rank)
@@ -44,7 +45,8 @@ def click_components(
     excess = (held_out @ tested - centre @ tested) ** 2 - noises
     strengths = isotonic_regression(excess.mean(axis=0), increasing=False).x.clip(0)
     is_clear = excess.mean(axis=0) > LEAST_Z * excess.std(axis=0) / np.sqrt(len(excess))
-    kept = max(1, np.count_nonzero(strengths := strengths * is_clear.any()))
+    strengths *= is_clear.any()
+    kept = max(1, int(np.count_nonzero(strengths)))
 
     axes = _leading_axes(clicks, centre, weights, rank)[:, :kept] * np.sqrt(strengths[:kept])
     found = np.zeros((len(history.contexts), kept))
@@ -53,7 +55,7 @@ def click_components(
 
 
 def _leading_axes(rows: Any, centre: Floats, weights: Floats, rank: int) -> Floats:
-    """Columns x rank, for sparse `rows` less `centre` and times `weights`, by subspace iteration."""
+    """Columns x rank, of (sparse `rows` - `centre`) x `weights`, by subspace iteration."""
     axes = np.random.default_rng(0).normal(size=(len(centre), min(rank + 16, *rows.shape)))
     for _ in range(ITERATIONS):
         scores = weights[:, None] ** 2 * (rows @ axes - centre @ axes)

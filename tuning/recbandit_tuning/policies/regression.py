@@ -104,7 +104,7 @@ def fade(
     precisions: Floats,
     scratch: Floats,
 ) -> None:
-    """Keep a share of the evidence, so that the posterior goes back toward the prior and no further.
+    """Keep a share of the evidence, so that the posterior goes toward the prior and no further.
 
     That share of all that is known is kept. The rest of the prior, whose `means` and `precisions`
     are by input, is then observed again. `scratch` is 2 x inputs.
