@@ -24,6 +24,8 @@ CLICK_NOISE = 0.7
 """Of a click's variance, the share that tastes leave unexplained."""
 MOST_CLICK_PULLS = 70.0
 """A history of clicks is worth no more than this to a level, since what is clicked moves on too."""
+CLICKS_IN_A_PERIOD = 0.3
+"""Tastes are learnt from who ever clicked. They count this much toward a click in one period."""
 
 
 class Tastes(NamedTuple):
@@ -90,6 +92,8 @@ def _learnt(key: _SameHistory) -> Tastes:
     problem, history = key.problem, key.problem.history
     assert history
     users, vectors = _factors(problem, history)
+    if history.implicit and problem.lifespans:
+        vectors = vectors * CLICKS_IN_A_PERIOD
     is_known = users.any(axis=1)
     inputs = np.column_stack([np.ones(problem.users), problem.standardise(history.contexts)])
     moments = inputs.T @ inputs + 1e-6 * np.eye(problem.features + 1)
