@@ -5,8 +5,8 @@ import sys
 from benchmarks.harness import WORK
 
 NAMES = ("bandits", "slates", "stepping", "preprocessing", "sweeps", "interfaces", "jobs", "agents")
-if "RECBANDIT_TEST_DATA" in os.environ:  # Nothing synthetic can stand in for these two.
-    NAMES += ("agreement", "noise")
+if "RECBANDIT_TEST_DATA" in os.environ:  # Nothing synthetic can stand in for these.
+    NAMES += ("rivals", "agreement", "noise")
 
 os.environ["RECBANDIT_HOME"] = str(WORK / "home")
 for name in sys.argv[1:] or NAMES:

@@ -83,3 +83,9 @@ def real_table(name):
         raise SystemExit(f"this benchmark needs {name}/{file} in RECBANDIT_TEST_DATA")
     table = pd.read_csv(real(name) / file, **options).set_axis(columns.split(), axis=1)
     return table.filter(regex="^[a-z]")
+
+
+def shuffled(table, seed):
+    """Ratings are dealt out anew. In clicks alone, the items are, so each keeps its popularity."""
+    column = "rating" if "rating" in table else "item"
+    return table.assign(**{column: np.random.default_rng(seed).permutation(table[column])})

@@ -28,12 +28,6 @@ def tables():
         yield f"{name}, clicks alone", data.real_table(name), CLICKS
 
 
-def shuffled(table, seed):
-    """Ratings are dealt out anew. In clicks alone, the items are, so each keeps its popularity."""
-    column = "rating" if "rating" in table else "item"
-    return table.assign(**{column: np.random.default_rng(seed).permutation(table[column])})
-
-
 def headroom(source, **options):
     """As a share of the scale's width, of which 0.05 of a star in 1 to 5 is 1.25%."""
     built = recbandit.build(source, **options)
@@ -43,7 +37,7 @@ def headroom(source, **options):
 def by_user():
     heading("Data", "Headroom for personalising", f"Shuffled: most of {SHUFFLES}")
     for name, table, options in tables():
-        fake = max(headroom(shuffled(table, seed), **options) for seed in range(SHUFFLES))
+        fake = max(headroom(data.shuffled(table, seed), **options) for seed in range(SHUFFLES))
         row(name, f"{headroom(table, **options):.2%}", f"{fake:.2%}")
 
 
@@ -75,7 +69,7 @@ def verdicts():
             continue
         for reward in ("fitted", "observed"):
             sources = {
-                str(seed): {"source": shuffled(table, seed), "reward": reward, **options}
+                str(seed): {"source": data.shuffled(table, seed), "reward": reward, **options}
                 for seed in range(SWEPT_SHUFFLES)
             }
             spec = {"name": "noise", "environments": sources, "policies": POLICIES}
