@@ -107,15 +107,21 @@ def changing_catalogue():
     for label, source in (("as it is", table), ("dates shuffled", undated)):
         built = recbandit.build(source, periods="rating-week", lifetime=8, **CLICKS)
         found = {name: Result(built, name) for name in names}
-        grid = product(("mean", "evidence"), (0.1, 0.3, 0.5, 0.7, 0.9), (0.03, 0.1, 0.2, 0.4, 1.0))
-        its = best(
-            Result(built, "its", inherit=rule, inheritance=share, reward_range=width)
-            for rule, share, width in grid
-        )
+        its = tuned_its(built)
         ours = found["adaptive-its"]
         rewards = (f"{result.reward:.4f}" for result in (*found.values(), its))
         ratios = (ours.reward / rival.reward for rival in (found["newest"], its))
         row(label, *rewards, *ratios, ours.lead(its))
+
+
+def tuned_its(environment):
+    """The best on one seed, and then on all."""
+    grid = product(("mean", "evidence"), (0.3, 0.7, 0.9, 1.0), (0.03, 0.1, 0.2, 0.3, 0.5, 1.0))
+    settings = [
+        dict(zip(("inherit", "inheritance", "reward_range"), at, strict=True)) for at in grid
+    ]
+    chosen = max(settings, key=lambda each: Result(environment, "its", seeds=1, **each).reward)
+    return Result(environment, "its", **chosen)
 
 
 def without_tastes(table):

@@ -26,8 +26,8 @@ from recbandit_tuning.policies.regression import deviation, fade, predicted, reg
 from recbandit_tuning.policies.replay import replay
 from recbandit_tuning.policies.tastes import COLD_PULLS, RANK, Tastes, cold_tastes, learnt_tastes
 
-SHIFT_PULLS = 20.0
-"""That live rewards are no higher or lower than the history's is worth this many."""
+SHIFT_PULLS = 0.1
+"""A shift's prior is nearly flat, so that no one arm is blamed for what all of them fall short."""
 NOT_MET = np.iinfo(np.int64).min
 
 

@@ -17,13 +17,15 @@ from recbandit_envs.core.problem import Problem
 RANK = 48
 COLD_TASTES = 0.3
 """Where nothing tells, users are taken to differ by this share of a reward's deviation."""
-COLD_PULLS = 4.0
+COLD_PULLS = 15.0
+"""And arms by as much as the mean of this many rewards does."""
 KNOWN_SHARE = 0.5
 """Of the prior's variance, what is left for a user who has a history. Tastes move on."""
 CLICK_NOISE = 0.7
 """Of a click's variance, the share that tastes leave unexplained."""
 MOST_CLICK_PULLS = 70.0
-"""A history of clicks is worth no more than this to a level, since what is clicked moves on too."""
+"""Where tastes differ, the history's clicks came from other people than those now shown an arm. So
+they are worth no more than this to its level."""
 CLICKS_IN_A_PERIOD = 0.3
 """Tastes are learnt from who ever clicked. They count this much toward a click in one period."""
 
@@ -107,7 +109,8 @@ def _learnt(key: _SameHistory) -> Tastes:
         history = replace(history, ratings=Interactions(raters, arms, values - personal))
     levels, pulls = history.shrunken_means((problem.low + problem.high) / 2)
     if history.implicit:
-        noises, pulls = CLICK_NOISE * click_variances(levels), pulls.clip(max=MOST_CLICK_PULLS)
+        noises = CLICK_NOISE * click_variances(levels)
+        pulls = pulls.clip(max=MOST_CLICK_PULLS if vectors.any() else None)
     else:
         errors, guess = (
             history.ratings.values - levels[arms],
