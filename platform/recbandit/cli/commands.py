@@ -90,7 +90,7 @@ def sweep(
 
 @app.command()
 def init(
-    name: Annotated[str, _argument("NAME", "demo, paper-movielens, paper-imdb or paper-its.")],
+    name: Annotated[str, _argument("NAME", "demo, new-users, or paper-movielens, -imdb or -its.")],
 ) -> None:
     """Copy a built-in spec here to edit."""
     from recbandit.spec_files import copy_built_in

@@ -29,7 +29,8 @@ MOST_TRIALS = 15
 
 def overview(environment: Environment) -> None:
     facts = environment.describe()
-    headroom = words.headroom(facts, "at a first visit" if environment.visits else "a step")
+    is_first = environment.visits and not environment.has_timeline
+    headroom = words.headroom(facts, "at a first visit" if is_first else "a step")
     say(words.sizes(facts), headroom, words.fidelity(facts), *words.remarks(facts))
 
 
@@ -100,12 +101,14 @@ def run(result: "RunResult") -> None:
     about, environment = result.configuration, result.parts.environment
     conditions = Conditions.of(about)
     facts: ReferenceLevels = environment.facts
-    if conditions.slate > 1 or environment.visits:
+    if conditions.slate > 1 or environment.has_passes:
         facts = reference_levels(environment, conditions.slate, conditions.steps)
-    best = (
-        "best order" if environment.visits else "best slate" if conditions.slate > 1 else "best arm"
-    )
-    levels = {"random": facts["random"], best: facts["best_arm"], "oracle": facts["oracle"]}
+    best = "order" if environment.has_passes else "slate" if conditions.slate > 1 else "arm"
+    levels = {
+        "random": facts["random"],
+        f"best {best}": facts["best_arm"],
+        "oracle": facts["oracle"],
+    }
     listed = ", ".join(f"{name} {words.reward(level)}" for name, level in levels.items())
     reward = words.reward_interval(result.mean_reward, result.reward_high)
     say(

@@ -122,15 +122,18 @@ def choices(shares: dict[str, Array], facts: Overview) -> Figure:
     overall = sum(share.sum(axis=0) for share in shares.values())
     drifts = facts["periods"] > 1
     arms = np.argsort(-overall, kind="stable")[: MOST_ARMS if drifts else MOST_ARMS // 2]
+    most = 100.0
+    if drifts and facts["users"]:  # A timeline's arms are in order of arrival, and share the steps.
+        arms, most = np.sort(arms), 100 * max(share.max() for share in shares.values())
     figure = Figure((WIDTH, 1.2 + 0.2 * len(arms)))
     panels = figure.subplots(1, len(shares), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (label, share) in zip(panels, shares.items(), strict=True):
         axes.set_title(_short(label, 44))
         if drifts:
             image = axes.imshow(
-                100 * share[:, arms].T, cmap="Blues", aspect="auto", vmin=0, vmax=100
+                100 * share[:, arms].T, cmap="Blues", aspect="auto", vmin=0, vmax=most
             )
-            best = np.argwhere(np.equal.outer(facts["best_by_period"], arms))
+            best = np.argwhere(np.equal.outer(facts.get("best_by_period", []), arms))
             axes.scatter(*best.T, s=9, color="#e4572e")
             _label_periods(axes, facts)
             axes.grid(False)

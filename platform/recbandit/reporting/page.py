@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from recbandit.reporting import figures, words
 from recbandit.reporting.conclusions import conclusion
 from recbandit.reporting.tables import Tables
-from recbandit_envs.world.traffic import period_starts
+from recbandit_envs.core.arrays import Array
 from recbandit_tuning.evaluation.statistics import estimate
 from recbandit_tuning.sweep.ranking import Ranking
 from recbandit_tuning.sweep.trial import slug
@@ -56,9 +56,9 @@ def _section(
     rows = tables.rows_of(ranking.setting)
     runner_up = ranking.baseline if ranking.baseline is not ranking.finalists[0] else None
     compared = [ranking.finalists[0], *([runner_up] if runner_up else ranking.finalists[1:2])]
-    steps = np.diff(period_starts(ranking.setting.conditions.steps, facts["periods"]))[:, None]
     pulls = {finalist.trial.label: results.store.pulls(finalist.trial.key) for finalist in compared}
-    shares = {label: counts / steps for label, counts in pulls.items() if counts is not None}
+    slate = ranking.setting.conditions.slate
+    shares = {label: _shares(each, slate) for label, each in pulls.items() if each is not None}
     return {
         "ranking": ranking,
         "conclusion": conclusion(ranking, facts),
@@ -75,3 +75,9 @@ def _section(
         "choices": embed(f"{name}-arms", figures.choices(shares, facts) if shares else None),
         "logs": embed(f"{name}-logs", figures.logs(ranking, facts, colours)),
     }
+
+
+def _shares(pulls: Array, slate: int) -> Array:
+    """Periods x arms: the share of a period's steps that showed each arm."""
+    steps = np.maximum(pulls.sum(axis=1) / slate, pulls.max(axis=1))  # A slate may be short.
+    return pulls / steps.clip(1)[:, None]

@@ -61,10 +61,11 @@ def fidelity(facts: Description) -> str:
 
 
 def sizes(facts: Description) -> str:
+    listed = f"{facts['arms']:,} arms"
     if facts["users"]:
-        listed = f"{facts['users']:,} users, {facts['arms']:,} arms, {facts['features']:,} features"
-    else:
-        listed = f"{facts['arms']:,} arms, {facts['periods']:,} periods"
+        listed = f"{facts['users']:,} users, {listed}, {facts['features']:,} features"
+    if facts["periods"] > 1 or not facts["users"]:
+        listed += f", {facts['periods']:,} periods"
     origin = " (synthetic data)" if facts.get("synthetic") else ""
     return f"{facts['name']}{origin}: {listed}, {facts['reward']} reward."
 
@@ -77,7 +78,8 @@ def history(facts: Description) -> list[str]:
         sentences.append(f"Policies start from {known:,} ratings, and {later:,} are held out.")
     if "pass_steps" in facts:
         steps = facts["pass_steps"]
-        sentences.append(f"Nobody is shown an arm twice, so a run has at most {steps:,} steps.")
+        why = "Users come when they did" if facts["periods"] > 1 else "Nobody is shown an arm twice"
+        sentences.append(f"{why}, so a run has at most {steps:,} steps.")
     return sentences
 
 

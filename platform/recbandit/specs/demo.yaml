@@ -1,24 +1,19 @@
-# Both papers' environments, on synthetic ratings. It needs no download.
+# Which film to show each user, as films come and go. The data is synthetic, and needs no download.
 name: demo
 environments:
-  genres:                   # Which genre to show, as tastes drift from year to year.
-    source: sample
-    task: genres
-  films:                    # Which film to show to each user.
-    source: sample
-    arms: 100
+  releases:
+    source: sample-releases
+    periods: rating-month
+    first_period: 2002-01   # The year before is the history.
+    lifetime: 12
 steps: 20000
-seeds: 5
+seeds: 3
+fresh_seeds: 30
 policies:
-  - name: thompson          # The first policy is the baseline. On films, popular joins too.
-  - name: its
-    environments: [genres]
-    inherit: [mean, evidence]         # A list is a grid.
-    inheritance: [0.1, 0.5, 0.9]
+  - name: popular           # The first policy is the baseline.
+  - name: newest
   - name: adaptive-its
-    environments: [genres]
-  - name: lints
-    environments: [films]
+  - name: collaborative
+    inheritance: [0.1, 0.5, 0.9, 1.0]   # A list is a grid.
   - name: ppo
-    environments: [films]
-    learning_rate: [1e-3, 1e-2]
+    learning_rate: [1e-4, 1e-3, 1e-2]
