@@ -81,6 +81,23 @@ def returning(ratings):
 
 
 @pytest.fixture(scope="session")
+def dated(tmp_path_factory):
+    """Synthetic ratings of films that come out month by month, in MovieLens's format."""
+    from recbandit_envs.datasets.synthetic import releases
+
+    folder = tmp_path_factory.mktemp("data") / "dated"
+    releases(folder, users=300, films=144, ratings=15_000)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def timeline(dated):
+    import recbandit
+
+    return recbandit.build(dated, periods="rating-month", first_period="2002-01", lifetime=12)
+
+
+@pytest.fixture(scope="session")
 def real():
     """The folder of real datasets, which cannot be redistributed."""
     if "RECBANDIT_TEST_DATA" not in os.environ:

@@ -55,7 +55,7 @@ def test_init_and_dry_run():
     cli("init", "demo")
     assert "already exists" in cli("init", "demo", status=2).stderr
     listing = cli("sweep", "demo.yaml", "--dry-run", "--out", "out", "--set", "seeds=3").stdout
-    assert listing.count(" 3 seeds") == 13
+    assert listing.count(" 3 seeds") == 10
     assert not Path("out").exists()
 
 

@@ -8,6 +8,7 @@ from recbandit_envs.building.calibration import cosine_reward
 from recbandit_envs.building.genres import from_rating_counts
 from recbandit_envs.core.arrays import Ints
 from recbandit_envs.core.history import Interactions
+from recbandit_envs.core.lifespans import Lifespans
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.request import Request
 from recbandit_envs.world.environment import Environment
@@ -123,7 +124,30 @@ def environments() -> dict[str, Environment]:
         history=_ratings([rng.permutation(30)[: user % 9] for user in range(users)], rng),
         visits=20,
     )
+    found["a catalogue that changes"] = _on_timeline(
+        found["a history, and users who remember"], rng
+    )
     return found
+
+
+def _on_timeline(env: Environment, rng: np.random.Generator) -> Environment:
+    """Two periods of history, and then four. Nobody comes in the third."""
+    arrivals = np.arange(len(env.arm_ids)) // 5 - 2
+    lifespans = Lifespans(arrivals, arrivals + 3)
+    rated = _ratings([rng.permutation(len(arrivals))[:12] for _ in env.user_ids], rng)
+    periods = arrivals[rated.items] + rng.integers(2, size=len(rated.items))
+    rows = np.argsort(periods, kind="stable")
+    earlier, later = rows[periods[rows] < 0], rows[np.isin(periods[rows], [0, 1, 3])]
+    return replace(
+        env,
+        periods=list("1234"),
+        open_arms=lifespans.open_in(np.arange(4)),
+        lifespans=lifespans,
+        history=rated.take(earlier),
+        history_periods=periods[earlier],
+        held_out=rated.take(later),
+        held_out_periods=periods[later],
+    )
 
 
 def _ratings(arms_by_user: list[Ints], rng: np.random.Generator) -> Interactions:
