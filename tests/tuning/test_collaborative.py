@@ -13,7 +13,7 @@ from support import simulate, with_tastes
 
 
 def clicks(personal, users=1500, items=120):
-    """Synthetic. If `personal`, each user clicks one of four kinds of item far more than the rest."""
+    """Synthetic. If `personal`, each user mostly clicks one of four kinds of item."""
     rng = np.random.default_rng(0)
     suits = np.arange(users)[:, None] % 4 == np.arange(items) % 4
     chances = np.linspace(0.03, 0.25, items) * (np.where(suits, 3, 0.3) if personal else 1)
@@ -54,8 +54,8 @@ def test_a_users_posterior_is_that_of_bayesian_regression():
     """With the levels known exactly, nothing is approximate."""
     env, rng = recbandit.build(with_tastes()[0]), np.random.default_rng(0)
     policy, user = warm(env), 7
-    tastes, (levels, shifts, *_) = policy._state.tastes, policy._state.learnt
-    levels.variances[:] = shifts.variances[:] = 0
+    tastes, (levels, shift, *_) = policy._state.tastes, policy._state.learnt
+    levels.variances[:] = shift.variances[:] = 0
     arms, rewards = rng.integers(60, size=25), rng.uniform(1, 5, 25)
     policy.learn(Log.of(arms, rewards, env.contexts[[user] * 25], user=[user] * 25))
 

@@ -1,5 +1,7 @@
 """Carrying evidence from period to period, and from earlier arms to new ones."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,7 +53,7 @@ def test_uncertainty_returns_to_the_prior_and_no_further(timeline, name, paramet
     for policy in (new, used):
         policy.scores_for(np.arange(20), timeline.contexts[:20])  # A user catches up when met.
     prior, faded = new.snapshot(), used.snapshot()
-    beliefs = [key for key in prior if not any(word in key for word in ("noise", "shift."))]
+    beliefs = [key for key in prior if not re.search("noise|shift\\.|by_age", key)]
     assert any("roots" in key for key in beliefs)
     for key in beliefs:
         np.testing.assert_allclose(faded[key], prior[key], atol=1e-5, err_msg=key)

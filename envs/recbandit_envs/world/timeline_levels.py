@@ -29,7 +29,7 @@ def timeline_levels(env: Environment, slate: int, steps: int) -> PlayedLevels:
     random = []
     for visits in Traffic(env, np.random.default_rng(0), slate).blocks(steps):
         totals = (gains[visits.period], offers[visits.period], by_grade)
-        random.append(_survey(visits, rng.permutation(len(env.arm_ids)), *totals))
+        random.append(_survey(visits, rng, *totals))
 
     orders = np.argsort(np.where(offers > 0, -gains / np.maximum(offers, 1), np.inf), kind="stable")
     oracle, best_order = [], []
@@ -43,8 +43,10 @@ def timeline_levels(env: Environment, slate: int, steps: int) -> PlayedLevels:
 
 
 @kernel
-def _survey(visits: Visits, order: Ints, gains: Floats, offers: Floats, by_grade: Floats) -> Floats:
-    """Follow a random order, and give the mean of each step's open arms, which is less noisy.
+def _survey(
+    visits: Visits, rng: np.random.Generator, gains: Floats, offers: Floats, by_grade: Floats
+) -> Floats:
+    """Choose at random, and give the mean of each step's open arms, which is less noisy.
 
     Each open arm is added to the totals, which are by arm and by grade.
     """
@@ -57,7 +59,10 @@ def _survey(visits: Visits, order: Ints, gains: Floats, offers: Floats, by_grade
             offers[arm] += 1
             by_grade[grades[arm]] += 1 / len(open_arms)
             found[step] += visits.means[grades[arm]] / len(open_arms)
-        _show_first_open(visits, step, order, arms)
+        for place in range(visits.offsets[step + 1] - visits.offsets[step]):
+            other = place + int(rng.random() * (len(open_arms) - place))
+            open_arms[place], open_arms[other] = open_arms[other], open_arms[place]
+        _show_first_open(visits, step, open_arms, arms)
     return found
 
 

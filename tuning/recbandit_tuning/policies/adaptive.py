@@ -107,21 +107,22 @@ class AdaptiveIts(GaussianPolicy):
             ages.add_period(self.by_age, groups, pulls, means)
         elif not self.periods_seen:
             return
-        profile = ages.profile(self.by_age, self.problem)
-        self.pooled += pulls.sum(), pulls @ profile.variances[groups]
-        widths = np.sqrt(profile.variances * self.pooled[0] / self.pooled[1])
+        low, high = self.problem.low, self.problem.high
+        usual, usual_pulls = ages.profile(self.by_age, (low + high) / 2)
+        # The most variance that a reward with that mean could have. For a click, it is exact.
+        allowed = np.maximum((usual - low) * (high - usual), 1e-4 * (high - low) ** 2)
+        self.pooled += pulls.sum(), pulls @ allowed[groups]
+        widths = np.sqrt(allowed * self.pooled[0] / self.pooled[1])
         if pulls.any():
             arms = np.flatnonzero(lifespans.open_in(self.period - 1) | (pulls > 0))
-            standardised = (means - profile.means[groups]) / widths[groups]
+            standardised = (means - usual[groups]) / widths[groups]
             self._filter(arms, standardised[arms], pulls[arms], variance)
 
-        groups, (mean, spread) = (
-            age_groups(self.period - lifespans.arrivals),
-            self._forecast(variance),
-        )
+        groups = age_groups(self.period - lifespans.arrivals)
+        mean, spread = self._forecast(variance)
         self._state.widths[:] = widths[groups]
-        weights = 1 / (spread + 1 / profile.pulls[groups])
-        self.carry_over(profile.means[groups] + widths[groups] * mean, weights)
+        weights = 1 / (spread + 1 / usual_pulls[groups])
+        self.carry_over(usual[groups] + widths[groups] * mean, weights)
 
     def _forecast(self, variance: float) -> tuple[Floats, Floats]:
         """By arm: the next period's mean, and its variance in units of the noise's."""

@@ -1,8 +1,8 @@
 """A bandit that learns items from the history, and each user from their own feedback.
 
-A reward is the arm's level, plus a shift that all arms of its age share, plus the arm's vector
-times the user's. The vectors of arms are fixed. Each user has a Gaussian posterior, as does each
-level and each shift, and a reward's surprise is shared among the three by how uncertain they are.
+A reward is the arm's level, plus a shift that all arms share, plus what arms of its age add, plus
+the arm's vector times the user's. The vectors of arms are fixed. The user's, the level and the
+shift have Gaussian posteriors, which share a reward's surprise by how uncertain they are.
 """
 
 from typing import NamedTuple
@@ -14,10 +14,11 @@ from recbandit_envs.core.arrays import Array, Floats, Ints
 from recbandit_envs.core.compiled import inlined, kernel
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import History
-from recbandit_envs.core.lifespans import AGE_GROUPS, age_groups
+from recbandit_envs.core.lifespans import age_groups
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import UNKNOWN_USER, Request
+from recbandit_tuning.policies import ages
 from recbandit_tuning.policies.best_arms import Rng
 from recbandit_tuning.policies.compiled import MAX_STATE_BYTES, Algorithm, CompiledPolicy
 from recbandit_tuning.policies.linear_inputs import Encoder, encode
@@ -27,7 +28,7 @@ from recbandit_tuning.policies.replay import replay
 from recbandit_tuning.policies.tastes import COLD_PULLS, RANK, Tastes, cold_tastes, learnt_tastes
 
 SHIFT_PULLS = 0.1
-"""A shift's prior is nearly flat, so that no one arm is blamed for what all of them fall short."""
+"""The shift's prior is nearly flat, so that no one arm is blamed for what all of them fall short."""
 NOT_MET = np.iinfo(np.int64).min
 
 
@@ -51,8 +52,13 @@ class People(NamedTuple):
 class Learnt(NamedTuple):
     levels: Terms
     """By arm."""
-    shifts: Terms
-    """By group of ages."""
+    shift: Terms
+    """Just one."""
+    by_age: Floats
+    """The evidence that `ages` keeps."""
+    recent: Floats
+    """3 x arms, for this period: the pulls, the sum of what they owed to neither the user nor the
+    shift, and the levels as it began."""
     noise: Noise
     """As a multiple of what the tastes expect."""
     period: Ints
@@ -65,8 +71,8 @@ class State(NamedTuple):
     tastes: Tastes
     columns: Array
     """The arms' vectors as rank x arms, in single precision, which scores twice as fast."""
-    groups: Ints
-    """Each arm's, in this period."""
+    ageing: Terms
+    """By arm: what its age adds in this period."""
     encoder: Encoder
     scratch: Floats
     """3 x rank."""
@@ -107,36 +113,40 @@ def _find_vector(state: State, user: int, context: Floats) -> None:
 
 @inlined
 def score(state: State, request: Request, k: int, rng: Rng, scores: Floats) -> None:
-    """It explores levels and shifts, by an upper bound. Exploring a user's tastes did not pay."""
-    (levels, shifts, noise, _), personal, columns = state.learnt, state.personal, state.columns
+    """It explores levels and ages, by an upper bound. Exploring a user's tastes did not pay."""
+    levels, ageing, personal, columns = (
+        state.learnt.levels,
+        state.ageing,
+        state.personal,
+        state.columns,
+    )
     _find_vector(state, request.user, request.context)
     personal[:] = 0
     for j in range(len(columns)):
         value = np.float32(state.scratch[0, j])
         for arm in range(len(personal)):
             personal[arm] += value * columns[j, arm]
-    width, groups = state.exploration * np.sqrt(noise_variance(noise)), state.groups
+    width = state.exploration * np.sqrt(noise_variance(state.learnt.noise))
     for arm in range(len(scores)):
-        spread = np.sqrt(np.float32(levels.variances[arm] + shifts.variances[groups[arm]]))
-        scores[arm] = levels.means[arm] + shifts.means[groups[arm]] + personal[arm] + width * spread
+        spread = np.sqrt(np.float32(levels.variances[arm] + ageing.variances[arm]))
+        scores[arm] = levels.means[arm] + ageing.means[arm] + personal[arm] + width * spread
 
 
 @inlined
 def learn(state: State, user: int, context: Floats, arm: int, reward: float, rng: Rng) -> None:
-    (levels, shifts, noise, _), (vectors, roots, _), group = (
-        state.learnt,
-        state.people,
-        state.groups[arm],
-    )
+    (levels, shift, _, recent, noise, _), (vectors, roots, _) = state.learnt, state.people
     _find_vector(state, user, context)
-    x, target = state.tastes.vectors[arm], reward - levels.means[arm] - shifts.means[group]
+    x, usual = state.tastes.vectors[arm], levels.means[arm] + state.ageing.means[arm]
+    target = reward - usual - shift.means[0]
     error = target - predicted(state.scratch.T, 0, x)
-    variance = rest = state.tastes.noises[arm] + levels.variances[arm] + shifts.variances[group]
+    recent[0, arm] += 1
+    recent[1, arm] += usual + error
+    variance = rest = state.tastes.noises[arm] + levels.variances[arm] + shift.variances[0]
     if user != UNKNOWN_USER:
         variance += deviation(roots, user, x) ** 2
         regress(vectors.T, roots, user, x, target, rest, state.scratch[1])
     _update(levels, arm, error, variance)
-    _update(shifts, group, error, variance)
+    _update(shift, 0, error, variance)
     add_error(noise, error**2 / variance)
 
 
@@ -180,12 +190,14 @@ class Collaborative(CompiledPolicy):
     def _state_for(self, tastes: Tastes) -> State:
         problem, (users, rank) = self.problem, tastes.users.shape
         roots = np.zeros((users, rank * (rank + 1) // 2), np.float32)
+        shift = Terms(np.zeros(1), np.full(1, tastes.noises.mean() / SHIFT_PULLS))
+        of_ages = (ages.no_evidence(), np.outer([0.0, 0.0, 1.0], tastes.levels))
         return State(
-            Learnt(*_priors(tastes), starting_at(1.0), period=np.zeros(1, np.int64)),
+            Learnt(_prior(tastes), shift, *of_ages, starting_at(1.0), np.zeros(1, np.int64)),
             People(np.zeros((users, rank)), roots, np.full(users, NOT_MET)),
             Tastes._make(map(np.ascontiguousarray, tastes)),
             columns=np.ascontiguousarray(tastes.vectors.T, np.float32),
-            groups=self._groups(0),
+            ageing=Terms(*np.zeros((2, problem.arms))),
             encoder=Encoder.of(problem.by_direction, problem.centre, problem.spread),
             scratch=np.zeros((3, rank)),
             personal=np.zeros(problem.arms, np.float32),
@@ -193,16 +205,8 @@ class Collaborative(CompiledPolicy):
             inheritance=self.inheritance,
         )
 
-    def _groups(self, period: int) -> Array:
-        lifespans = self.problem.lifespans
-        ages = period - lifespans.arrivals if lifespans else np.zeros(self.problem.arms, np.int64)
-        return age_groups(ages).astype(np.uint8)
-
-    def _enter(self, period: int) -> None:
-        self._state.learnt.period[0], self._state.groups[:] = period, self._groups(period)
-
     def learn_history(self, history: History) -> None:
-        """Where the catalogue changes, levels and shifts are learnt a period at a time."""
+        """Where the catalogue changes, levels and ages are learnt a period at a time."""
         tastes = learnt_tastes(self.problem)
         if history.periods is None:
             self._state, self._box = self._state_for(tastes), None
@@ -213,7 +217,7 @@ class Collaborative(CompiledPolicy):
             levels=mean * alike, pulls=pulls * alike, noises=tastes.noises.mean() * alike
         )
         self._state, self._box = self._state_for(tastes), None
-        self._enter(history.first_period)
+        self._state.learnt.period[0] = history.first_period
         replay(self, map(self._without_known_users, history))
 
     def _without_known_users(self, log: Log) -> Log:
@@ -223,20 +227,36 @@ class Collaborative(CompiledPolicy):
         return log
 
     def next_period(self) -> None:
-        learnt, share = self._state.learnt, self.inheritance
-        self._enter(learnt.period[0] + 1)
-        for terms, prior in zip(learnt[:2], _priors(self._state.tastes), strict=False):
-            kept, restored = share / terms.variances, (1 - share) / prior.variances
-            terms.means[:] = (kept * terms.means + restored * prior.means) / (kept + restored)
-            terms.variances[:] = 1 / (kept + restored)
+        levels, _, by_age, (pulls, totals, began), _, period = self._state.learnt
+        if (lifespans := self.problem.lifespans) and pulls.any():
+            groups = age_groups(period - lifespans.arrivals)
+            ages.add_period(by_age, groups, pulls, totals / pulls.clip(1) - began)
+        prior = _prior(self._state.tastes)
+        kept, restored = (
+            self.inheritance / levels.variances,
+            (1 - self.inheritance) / prior.variances,
+        )
+        levels.means[:] = (kept * levels.means + restored * prior.means) / (kept + restored)
+        levels.variances[:] = 1 / (kept + restored)
+        pulls[:], totals[:], began[:], period[:] = 0, 0, levels.means, period + 1
+        self._age()
+
+    def _age(self) -> None:
+        """Work out what each arm's age adds in the present period."""
+        state, lifespans = self._state, self.problem.lifespans
+        if lifespans and state.learnt.by_age.any():
+            groups = age_groups(state.learnt.period - lifespans.arrivals)
+            means, pulls = ages.profile(state.learnt.by_age, 0.0)
+            state.ageing.means[:] = means[groups]
+            state.ageing.variances[:] = state.tastes.noises / pulls[groups]
 
     def scores(self, contexts: Floats) -> Floats:
         return self.scores_for(np.full(len(contexts), UNKNOWN_USER), contexts)
 
     def scores_for(self, users: Ints, contexts: Floats) -> Floats:
-        state, (levels, shifts, *_) = self._state, self._state.learnt
+        state, (levels, shift, *_) = self._state, self._state.learnt
         vectors = _vectors(state, np.array(users, np.int64), np.array(contexts, float, order="C"))
-        return levels.means + shifts.means[state.groups] + vectors @ state.tastes.vectors.T
+        return levels.means + shift.means + state.ageing.means + vectors @ state.tastes.vectors.T
 
     def learnt_state(self) -> Learnt:
         return self._state.learnt
@@ -256,13 +276,12 @@ class Collaborative(CompiledPolicy):
         for name, array in self._state.people._asdict().items():
             array[met] = rest.pop(f"people.{name}")
         super().restore(rest)
-        self._enter(self._state.learnt.period[0])
+        self._age()
 
     def seconds_per_step(self, problem: Problem) -> float:
         return 3e-6 + 6e-9 * problem.arms
 
 
-def _priors(tastes: Tastes) -> tuple[Terms, Terms]:
-    """Of the levels and of the shifts."""
-    shifts = Terms(np.zeros(AGE_GROUPS), np.full(AGE_GROUPS, tastes.noises.mean() / SHIFT_PULLS))
-    return Terms(tastes.levels.copy(), tastes.noises / tastes.pulls), shifts
+def _prior(tastes: Tastes) -> Terms:
+    """Of the levels."""
+    return Terms(tastes.levels.copy(), tastes.noises / tastes.pulls)

@@ -110,7 +110,8 @@ def _learnt(key: _SameHistory) -> Tastes:
     levels, pulls = history.shrunken_means((problem.low + problem.high) / 2)
     if history.implicit:
         noises = CLICK_NOISE * click_variances(levels)
-        pulls = pulls.clip(max=MOST_CLICK_PULLS if vectors.any() else None)
+        if vectors.shape[1] > 1:  # One alone is how much people click, which orders nothing.
+            pulls = pulls.clip(max=MOST_CLICK_PULLS)
     else:
         errors, guess = (
             history.ratings.values - levels[arms],
