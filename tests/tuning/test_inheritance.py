@@ -78,7 +78,7 @@ def news(chances_by_age):
     weeks = items // 20 + rng.choice(len(chances_by_age), rows, p=chances_by_age)
     table = pd.DataFrame({"user": rng.integers(100, size=rows), "item": items})
     table["time"] = np.datetime64("2024-01-01", "s") + weeks * 7 * 86_400
-    firsts = {"user": 0, "item": np.arange(600), "time": np.sort(table.time)[0]}
+    firsts = {"user": 100 + np.arange(600), "item": np.arange(600), "time": np.sort(table.time)[0]}
     firsts["time"] += (firsts["item"] // 20 * 7).astype("m8[D]")
     table = pd.concat([table[weeks < 30], pd.DataFrame(firsts)])
     return recbandit.build(

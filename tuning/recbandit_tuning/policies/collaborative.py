@@ -57,8 +57,8 @@ class Learnt(NamedTuple):
     by_age: Floats
     """The evidence that `ages` keeps."""
     recent: Floats
-    """3 x arms, for this period: the pulls, the sum of what they owed to neither the user nor the
-    shift, and the levels as it began."""
+    """3 x arms, for this period: the pulls, their sum less what the users added, and the levels
+    as it began."""
     noise: Noise
     """As a multiple of what the tastes expect."""
     period: Ints
@@ -140,7 +140,7 @@ def learn(state: State, user: int, context: Floats, arm: int, reward: float, rng
     target = reward - usual - shift.means[0]
     error = target - predicted(state.scratch.T, 0, x)
     recent[0, arm] += 1
-    recent[1, arm] += usual + error
+    recent[1, arm] += usual + shift.means[0] + error
     variance = rest = state.tastes.noises[arm] + levels.variances[arm] + shift.variances[0]
     if user != UNKNOWN_USER:
         variance += deviation(roots, user, x) ** 2
@@ -227,10 +227,11 @@ class Collaborative(CompiledPolicy):
         return log
 
     def next_period(self) -> None:
-        levels, _, by_age, (pulls, totals, began), _, period = self._state.learnt
+        levels, shift, by_age, (pulls, totals, began), _, period = self._state.learnt
         if (lifespans := self.problem.lifespans) and pulls.any():
             groups = age_groups(period - lifespans.arrivals)
             ages.add_period(by_age, groups, pulls, totals / pulls.clip(1) - began)
+            shift.means[:] = shift.variances[:] = 0  # The ages account for it from now on.
         prior = _prior(self._state.tastes)
         kept, restored = (
             self.inheritance / levels.variances,
