@@ -6,7 +6,7 @@ environments:
     periods: rating-month
     first_period: 2002-01   # The year before is the history.
     lifetime: 12
-steps: 20000
+steps: 10000
 seeds: 3
 fresh_seeds: 30
 policies:
@@ -15,5 +15,5 @@ policies:
   - name: adaptive-its
   - name: collaborative
     inheritance: [0.1, 0.5, 0.9, 1.0]   # A list is a grid.
-  - name: ppo
-    learning_rate: [1e-4, 1e-3, 1e-2]
+  - name: a2c
+    learning_rate: [1e-3, 1e-2, 1e-1]
