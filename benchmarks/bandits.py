@@ -1,7 +1,8 @@
 """Decisions a second beside other bandit libraries, on one thread, learning after every step.
 
 Every library meets the same users. A peer's time covers only its own calls, on inputs that are
-already in its format; ours, in the simulator, covers the whole simulation.
+already in its format; ours, in the simulator, covers the whole simulation, with its warm
+start.
 """
 
 import time
@@ -20,6 +21,7 @@ from recbandit_envs.core.arrays import unit
 from recbandit_envs.world.traffic import Traffic
 from recbandit_envs.world.visits import pay, regrets
 from recbandit_tuning.policies.policy import begin
+from recbandit_tuning.policies.warm_start import WarmStarter
 from recbandit_tuning.registry import make_policy
 
 
@@ -34,6 +36,7 @@ class Library:
 class FromPython(Library):
     def __init__(self, environment, steps, name):
         self.policy = begin(make_policy(name, {}), recbandit.Problem.of(environment, steps), 0)
+        WarmStarter()(self.policy)
         self.next_period = self.policy.next_period
 
     def select(self, visit):
@@ -107,14 +110,16 @@ class Gittins(Library):
         return {f"g{at}": value for at, value in enumerate(vector) if value}
 
     def prepare(self, context, open_arms):
-        return {f"f{at}": value for at, value in enumerate(unit(context).tolist())}
+        arms = np.flatnonzero(open_arms).tolist()
+        features = {f"f{at}": value for at, value in enumerate(unit(context).tolist())}
+        return features, [self.arms[arm] for arm in arms], arms
 
-    def select(self, context):
-        self.time += 1
-        self.record = gittins.decide(self.state, context, self.arms, self.time, "bench")
-        return self.record.chosen
+    def select(self, visit):
+        (features, candidates, arms), self.time = visit, self.time + 1
+        self.record = gittins.decide(self.state, features, candidates, self.time, "bench")
+        return arms[self.record.chosen]
 
-    def update(self, context, arm, reward):
+    def update(self, visit, arm, reward):
         centred = (reward - self.centre) / self.high  # Uncentred, it does worse than random.
         gittins.learn(self.state, self.record.decision_id, centred, self.time)
 
@@ -133,7 +138,7 @@ def drive(library, environment, steps):
             library.next_period()
         arms = np.zeros(len(visits.users), np.int64)
         for t, context in enumerate(visits.contexts):
-            visit = library.prepare(context, environment.open_arms[period])
+            visit = library.prepare(context, visits.masks[visits.mask_index[t]].copy())
             began = time.perf_counter()
             arms[t] = arm = library.select(visit)
             spent += time.perf_counter() - began
@@ -166,3 +171,4 @@ def main():
         compare(data.environment("genres"), 100_000, [River], ["thompson", "its"])
         peers = [VowpalWabbit, MabWiser, Gittins, GittinsWithoutArmFeatures]
         compare(data.environment("movielens"), 10_000, peers, ["linucb", "lints"])
+        compare(data.environment("returning"), 20_000, peers[2:], ["collaborative", "lints"])

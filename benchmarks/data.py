@@ -48,10 +48,11 @@ def imdb(titles):
 
 
 def environment(name):
-    """One of the papers' environments: `movielens`, `imdb` or `genres`."""
+    """The papers' `movielens`, `imdb` or `genres`; or `returning`, which has all the defaults."""
     cosine = {"reward": "cosine"}
     folder, stand_in, options = {
         "movielens": ("paper-movielens", lambda: movielens(1_000_000, 10_000, 4_000), cosine),
+        "returning": ("ml-1m", lambda: movielens(1_000_000, 10_000, 4_000), {}),
         "imdb": ("paper-imdb", lambda: imdb(100_000), {}),
         "genres": (
             "ml-1m",
