@@ -150,11 +150,15 @@ def drive(library, environment, steps):
     return steps / spent, regret / steps
 
 
-def compare(environment, steps, peers, ours):
+def compare(environment, steps, peers, ours, peer_steps=None):
+    """With `peer_steps`, the peers stop after so many of the same visits."""
     heading("policy", "decisions/s", "times the fastest peer", "regret a step")
-    measured = {peer.__name__: drive(peer(environment), environment, steps) for peer in peers}
+    measured = {
+        peer.__name__: drive(peer(environment), environment, peer_steps or steps) for peer in peers
+    }
     fastest = max(rate for rate, _ in measured.values())
     for name in ours:
+        recbandit.run(environment, name, steps=100, seeds=1)  # It may have to be compiled.
         result = recbandit.run(environment, name, steps=steps, seeds=10)
         measured[name] = (10 * steps / result.seconds, result.regret / steps)
         drive(FromPython(environment, steps, name), environment, 100)
@@ -171,4 +175,4 @@ def main():
         compare(data.environment("genres"), 100_000, [River], ["thompson", "its"])
         peers = [VowpalWabbit, MabWiser, Gittins, GittinsWithoutArmFeatures]
         compare(data.environment("movielens"), 10_000, peers, ["linucb", "lints"])
-        compare(data.environment("returning"), 20_000, peers[2:], ["collaborative", "lints"])
+        compare(data.environment("returning"), 100_000, peers[2:], ["collaborative", "lints"], 2000)
