@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recbandit import InputError
+from recbandit_envs.building.periods import Calendar
 from recbandit_envs.core.location import Location
 from recbandit_envs.files import tables
-from recbandit_envs.files.cells import BadCell, months_of, to_numbers, to_times
+from recbandit_envs.files.cells import BadCell, to_numbers, to_times
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ColumnSelection
@@ -73,10 +74,10 @@ def test_a_column_or_an_option_settles_the_decimal_mark(texts, decimal, expected
 
 @given(st.integers(2 * 10**8, 19 * 10**8))
 def test_every_spelling_of_a_time_gives_its_month(seconds):
-    time = datetime.fromtimestamp(seconds, UTC)
+    time, months = datetime.fromtimestamp(seconds, UTC), Calendar("month")
     formats = ("%Y-%m-%d", "%Y/%m/%d %H:%M", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%SZ")
     for text in (str(seconds), str(seconds * 1000), *map(time.strftime, formats)):
-        assert months_of(to_times(pa.array([text])))[0] == 12 * time.year + time.month - 1
+        assert months.labels(months.periods_of(to_times(pa.array([text])))) == [f"{time:%Y-%m}"]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 import recbandit
 from recbandit import InputError, Problem
 from recbandit_tuning.policies.policy import begin
+from recbandit_tuning.policies.shift import PRIOR_REWARDS
 from recbandit_tuning.registry import make_policy
 from support import logged, simulate, write
 
@@ -36,7 +37,8 @@ def test_a_warm_start_is_the_history_learnt_row_by_row(returning, name):
     by_hand = begin(make_policy(name, {}), Problem.of(returning, 1), 0)
     for user, arm, reward in zip(*returning.history, strict=True):
         by_hand.update(returning.contexts[user], arm, reward)
-    by_hand.end_history()
+    if name == "lints":  # Its shift starts again, to track how far live rewards fall short.
+        by_hand._state.posterior.shift.rewards_seen[0] = PRIOR_REWARDS
     log, _ = logged(returning, warm := make_policy(name, {}), 1)
     by_hand.learn(log)
     np.testing.assert_allclose(warm.scores(returning.contexts), by_hand.scores(returning.contexts))

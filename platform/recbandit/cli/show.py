@@ -96,12 +96,13 @@ def plot_ratings(environment: Environment, file: str) -> None:
 
 
 def run(result: "RunResult") -> None:
-    from recbandit_envs.world.reference import reference_levels
+    from recbandit_envs.world.reference import TIMELINE_STEPS, reference_levels
 
     about, environment = result.configuration, result.parts.environment
     conditions = Conditions.of(about)
     facts: ReferenceLevels = environment.facts
-    if conditions.slate > 1 or environment.has_passes:
+    built_with = environment.has_timeline and min(environment.facts["pass_steps"], TIMELINE_STEPS)
+    if conditions.slate > 1 or (environment.has_passes and conditions.steps != built_with):
         facts = reference_levels(environment, conditions.slate, conditions.steps)
     best = "order" if environment.has_passes else "slate" if conditions.slate > 1 else "arm"
     levels = {
