@@ -28,7 +28,7 @@ from recbandit_tuning.policies.replay import replay
 from recbandit_tuning.policies.tastes import COLD_PULLS, RANK, Tastes, cold_tastes, learnt_tastes
 
 SHIFT_PULLS = 0.1
-"""The shift's prior is nearly flat, so that no one arm is blamed for what all of them fall short."""
+"""The shift's prior is nearly flat, so that no one arm is blamed when all of them fall short."""
 NOT_MET = np.iinfo(np.int64).min
 
 
