@@ -71,7 +71,7 @@ def test_ratings_of_one_item_count_once_and_the_history_knows_no_later_one():
         assert changed == {(user, item, rating / 2)}
     env = recbandit.build(pd.concat([LOG, early.assign(rating=0, time=after)]), scale=[0, 5])
     assert rows(env, env.history) == rows(plain, plain.history)
-    assert "1 later ratings of items in the history are not used." in env.facts["notes"]
+    assert "1 later ratings of an item by one user are not used." in env.facts["notes"]
 
 
 def test_one_like_is_enough_and_a_click_counts_once():

@@ -168,7 +168,7 @@ def test_a_compressed_file_that_is_cut_off_is_refused(ratings):
         ({"held_out": "ratings.csv"}, "held_out is the source itself"),
         ({"liked": 6}, "no rating is 6 or more"),
         ({"format": "movielense"}, "did you mean 'movielens'"),
-        ({"periods": "rating-year"}, "periods applies only with task: genres"),
+        ({"periods": "release-year"}, "release-year applies only with task: genres"),
         ({"task": "genres", "first_period": 2020}, "no ratings are left"),
         ({"task": "genres", "first_period": "1990-03"}, "should be a period such as 2000"),
     ],

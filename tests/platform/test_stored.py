@@ -71,3 +71,13 @@ def test_a_sweep_with_a_history_and_real_feedback(folder):
         assert dict(zip(best.arm, best.score, strict=True)) == pytest.approx(scores, abs=1e-5)
     env = recbandit.load(folder / "observed")
     assert recbandit.run(env, "popular", seeds=1).mean_reward == pytest.approx(found["popular"])
+
+
+@pytest.mark.parametrize("folder", VERSIONS[1:], ids=lambda folder: folder.name)
+def test_policies_on_a_timeline(folder):
+    for name, scores in expected(folder, "on_a_timeline").items():
+        trained = recbandit.load_policy(folder / "timeline" / name)
+        trained.policy.next_period()
+        best = trained.recommend(trained.environment.user_ids[0], top=3)
+        assert dict(zip(best.arm, best.score, strict=True)) == pytest.approx(scores, abs=1e-5)
+        assert recbandit.run(trained.environment, "oracle", seeds=1).regret == 0

@@ -176,7 +176,7 @@ def test_only_what_is_new_runs(result, spec):
     before = chunks(folder)
     changes = {"name": "extended", "policies.its.inheritance": [0.5, 0.9], "policies.5.fault": ""}
     extended = recbandit.sweep(spec, folder, changes)
-    assert sorted(extended.summary.inheritance.dropna()) == [0.5, 0.9]
+    assert sorted(extended.summary.query("policy == 'its'").inheritance) == [0.5, 0.9]
     (added,) = extended.summary.query("inheritance == 0.9").key
     new = chunks(folder).items() - before.items()
     assert {file.parent.name for file, _ in new if "-0-" in file.name} == {added}

@@ -20,7 +20,7 @@ from recbandit_tuning.policies.policy import begin
 from recbandit_tuning.registry import BUILT_IN, make_policy
 from support import by_period, logged, simulate, write
 
-*_, EVERYTHING, RETURNING = environments().values()
+*_, EVERYTHING, RETURNING, _ = environments().values()
 """Contexts, periods, and arms closed by period and by user; a history, and no repeats."""
 
 

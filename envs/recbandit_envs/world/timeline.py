@@ -38,7 +38,7 @@ def real_visits(environment: Environment, slate: int) -> tuple[Ints, Ints]:
             allowed = _safe_visits(stay_users, stay_periods, wanted, counts, oldest, new, slate)
         else:
             allowed = wanted * (counts >= slate)
-    kept = _spread_evenly(stay_of, wanted, allowed) & env.is_visitor[users]
+    kept = _spread_evenly(stay_of, wanted, allowed)
     return users[kept], periods[kept]
 
 
