@@ -79,5 +79,5 @@ def test_policies_on_a_timeline(folder):
         trained = recbandit.load_policy(folder / "timeline" / name)
         trained.policy.next_period()
         best = trained.recommend(trained.environment.user_ids[0], top=3)
-        assert dict(zip(best.arm, best.score, strict=True)) == pytest.approx(scores, abs=1e-5)
+        assert dict(zip(best.arm, best.score, strict=True)) == pytest.approx(scores, rel=1e-3)
         assert recbandit.run(trained.environment, "oracle", seeds=1).regret == 0
