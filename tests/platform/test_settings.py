@@ -74,6 +74,7 @@ def test_a_log_without_users_names_its_periods_and_is_never_written_over(genres)
 def test_a_grid_of_slates_is_ranked_by_slate(ray_cluster, spec, films):
     write({"ranked.py": OWN})
     spec |= {"slate": [1, 5], "policies": ["thompson", {"name": "ranked:Ranked", "rank": [0, 3]}]}
+    spec["fresh_seeds"] = 4
     result = recbandit.sweep(spec, "out")
     summary = pd.read_csv("out/summary.csv")
     assert summary.groupby("slate")["rank"].apply(list).to_dict() == {1: [1, 2, 3], 5: [1, 2, 3]}

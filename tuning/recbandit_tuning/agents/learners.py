@@ -90,8 +90,6 @@ class Trainer:
         # "Skipping" passes NaN on to the weights, where the agent notices. The default hides it.
         config.framework(torch_skip_nan_gradients=True)
         config.training(grad_clip_by="global_norm")
-        # Batches come ready made, and building the connectors takes longer than a short run does.
-        config.learners(add_default_connectors_to_learner_pipeline=False)
         spec = RLModuleSpec(
             module_class=module,
             observation_space=Box(-np.inf, np.inf, (networks.inputs,)),
@@ -132,7 +130,9 @@ def dqn(networks: Networks, weights: Array, learning_rate: float) -> Trainer:
 
 
 def _actor_critic(learning_rate: float, entropy: float) -> Any:
-    return PPOConfig().training(
+    # Batches come ready made, and building the connectors takes longer than a short run does.
+    config = PPOConfig().learners(add_default_connectors_to_learner_pipeline=False)
+    return config.training(
         lr=learning_rate,
         entropy_coeff=entropy,
         grad_clip=0.5,
