@@ -37,7 +37,8 @@ def microseconds(environment, policy, slate):
 
 def main():
     environments = {name: data.environment(name) for name in ("genres", "movielens")}
-    policies = {name: make_policy(name, {}) for name in BUILT_IN if name != "rllib"}
+    names = [name for name in BUILT_IN if name not in ("popular", "fixed", "rllib")]
+    policies = {name: make_policy(name, {}) for name in names}
     heading("environment", "policy", "one arm, us", "five arms, us", "ratio")
     for place, environment in environments.items():
         for name, policy in (policies | {"in Python": Greedy()}).items():

@@ -95,8 +95,9 @@ def test_lints_beats_popular_on_movielens_1m(real, reward, gain):
     assert lints.mean_reward > popular.mean_reward + gain
 
 
-def test_popular_on_the_users_who_came_last_to_movielens_100k(real):
+def test_irecs_protocol_on_the_users_who_came_last_to_movielens_100k(real):
     options = {"split": "users", "liked": 4, "arms": 1682, "visits": 100}
     env = recbandit.build(real / "ml-100k", reward="observed", **options)
     assert (env.is_visitor.sum(), len(env.held_out.users)) == (189, 16_892)
     assert 100 * recbandit.run(env, "popular").mean_reward == pytest.approx(17.80, abs=0.03)
+    assert 100 * recbandit.run(env, "collaborative", seeds=1).mean_reward > 25.6
