@@ -20,8 +20,9 @@ from recbandit_tuning.policies.policy import begin
 from recbandit_tuning.registry import BUILT_IN, make_policy
 from support import by_period, logged, simulate, write
 
-*_, EVERYTHING, RETURNING, _ = environments().values()
-"""Contexts, periods, and arms closed by period and by user; a history, and no repeats."""
+ENVIRONMENTS = environments()
+EVERYTHING = ENVIRONMENTS["contexts, periods and each user's closed arms"]
+RETURNING = ENVIRONMENTS["a history, and users who remember"]
 
 
 def assert_exact(env, log, outcomes, slate):
