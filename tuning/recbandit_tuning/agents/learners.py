@@ -130,7 +130,7 @@ def dqn(networks: Networks, weights: Array, learning_rate: float) -> Trainer:
 
 
 def _actor_critic(learning_rate: float, entropy: float) -> Any:
-    # Batches come ready made, and building the connectors takes longer than a short run does.
+    # Batches come ready made, and each connector would inspect the whole stack as it is built.
     config = PPOConfig().learners(add_default_connectors_to_learner_pipeline=False)
     return config.training(
         lr=learning_rate,
