@@ -35,6 +35,10 @@ class Episodes:
     def __init__(
         self, environment: Environment, horizon: int | None, width: int, slate: int = 1
     ) -> None:
+        if environment.is_log:
+            raise InputError(
+                "a log has no reward for what it did not show, so it cannot be stepped"
+            )
         periods, self.is_contextual = even_periods(environment), environment.is_contextual
         if horizon is None:
             horizon = sys.maxsize if environment.has_timeline else GENRE_HORIZON

@@ -10,7 +10,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from recbandit_envs.building.engine import Engine
-from recbandit_envs.building.recipe import MAX_ARMS, MAX_FEATURES, Recipe, Source
+from recbandit_envs.building.recipe import Recipe, Source, check_size
 from recbandit_envs.core.digests import digest, python_sources
 from recbandit_envs.core.errors import InputError, naming, unknown
 from recbandit_envs.core.facts import Facts
@@ -53,7 +53,7 @@ class EnvironmentSpec:
                 _check_built_with(settings, Environment.load(source), source)
             return cls(source, "", None)
         if (name := settings.pop("format", None)) is None:
-            name = "imdb" if isinstance(source, str) and source == "imdb" else recognise(source)
+            name = recognise(source, settings)
         if str(name) not in FORMATS:
             raise InputError(unknown("format", name, FORMATS))
         recipe = FORMATS[name].parse(settings, f"format {name}")
@@ -117,11 +117,14 @@ def _check_built_with(options: Mapping[str, Any], built: Environment, name: obje
 
 def _finish(built: Environment, format: str, settings: dict[str, Any]) -> Environment:
     """Check the limits on size, and add the facts that every format has."""
-    arms, features = len(built.arm_ids), len(built.feature_names)
-    if not 2 <= arms <= MAX_ARMS:
-        raise InputError(f"the data gives {arms:,} arms; 2 to {MAX_ARMS:,} are needed")
-    if features > MAX_FEATURES:
-        raise InputError(f"the data has {features:,} features; the limit is {MAX_FEATURES:,}")
+    check_size(len(built.arm_ids), len(built.feature_names))
+    absent: Facts = {"dropped": {}, "fidelity": None, "notes": []}
+    origin: Facts = {"format": format, "options": settings}
+    levels = Facts() if built.is_log else _levels(built)
+    return replace(built, facts=levels | absent | built.facts | origin)
+
+
+def _levels(built: Environment) -> Facts:
     if built.is_contextual and not built.is_visitor.any():
         raise InputError("no user has held-out ratings of the arms, so nobody would come")
     steps = int(visit_counts(built, 1).sum())
@@ -131,9 +134,7 @@ def _finish(built: Environment, format: str, settings: dict[str, Any]) -> Enviro
     )
     if built.has_passes:
         levels["pass_steps"] = steps
-    absent: Facts = {"dropped": {}, "fidelity": None, "notes": []}
-    origin: Facts = {"format": format, "options": settings}
-    return replace(built, facts=levels | absent | built.facts | origin)
+    return levels
 
 
 def _locate(source: Any, base: Location | None) -> Source | str:

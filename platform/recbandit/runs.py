@@ -15,6 +15,7 @@ from recbandit.environments import build
 from recbandit.reporting.columns import parameter_columns
 from recbandit.serving.lineage import Lineage
 from recbandit.serving.trained import TrainedPolicy
+from recbandit_envs.core.digests import digest
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.home import output_location
 from recbandit_envs.core.location import Where
@@ -24,9 +25,9 @@ from recbandit_tuning.artifacts.parameter_files import files_of, located, path_p
 from recbandit_tuning.artifacts.policy_folder import PolicyParts
 from recbandit_tuning.artifacts.user_code import UserCode, code_of
 from recbandit_tuning.conditions import CONDITIONS, DEFAULT_SEEDS, MAX_SEEDS, Conditions
-from recbandit_tuning.evaluation.evaluator import Watch, evaluate
+from recbandit_tuning.evaluation.evaluator import LogKeeper, Watch, evaluate
+from recbandit_tuning.evaluation.evidence import default_steps, evaluator_for
 from recbandit_tuning.evaluation.measures import Measures
-from recbandit_tuning.evaluation.simulation import evaluator_for
 from recbandit_tuning.policies.built_in import traits
 from recbandit_tuning.policies.parameters import parameters_of
 from recbandit_tuning.policies.policy import Policy, instance_of
@@ -42,9 +43,12 @@ _LIMITS: dict[str, Any] = {
 _Size = create_model("_Size", __base__=Options, **_LIMITS, seeds=(int, Field(ge=1, le=MAX_SEEDS)))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RunResult(Measures):
-    """Means over seeds: `mean_reward`, `final_reward` and `regret`, with 95% intervals."""
+    """Means over seeds: `mean_reward`, `final_reward` and `regret`, with 95% intervals.
+
+    A log has no regret, but `doubly_robust`, `logged_reward`, `effective_rows` and `mean_weight`.
+    """
 
     configuration: dict[str, Any]
     parts: PolicyParts
@@ -72,18 +76,19 @@ class RunResult(Measures):
 def run(
     environment: Environment | Where,
     policy: PolicyChoice,
-    steps: int = Conditions.steps,
+    steps: int | None = None,
     seeds: int = DEFAULT_SEEDS,
     update_every: int = Conditions.update_every,
     *,
     log_file: Where | None = None,
     **options: Any,
 ) -> RunResult:
-    """Simulate `policy`, a name, a class or an instance, for seeds 0 to `seeds` - 1.
+    """Evaluate `policy`, a name, a class or an instance, for seeds 0 to `seeds` - 1.
 
     `options` are the policy's parameters, and any other condition of the run, such as `slate`.
-    `log_file` names a new Parquet file for all that the last seed showed and was paid. Where users
+    `log_file` names a new Parquet or CSV file for all that the last seed showed and was paid. Where users
     are never shown an arm twice, `steps` is cut to one pass, and the result has `steps_asked` too.
+    By default it is 100,000, or all of a log's rows.
     """
     asked = {"steps": steps, "seeds": seeds, "update_every": update_every}
     asked |= {name: options.pop(name) for name in CONDITIONS if name in options}
@@ -91,8 +96,9 @@ def run(
     with suppress(InputError):  # It can run without, and saving says why it cannot be saved.
         code = code_of(chosen)
     files = files_of(chosen)
-    size = dict(_Size.parse(asked, "run"))
+    size = dict(_Size.parse({k: v for k, v in asked.items() if v is not None}, "run"))
     built = build(environment)
+    size["steps"] = size["steps"] if steps else default_steps(built)
     evaluator = evaluator_for(built, Conditions.of(size))
     evaluator.check(chosen)
 
@@ -101,14 +107,20 @@ def run(
         if log_file is not None:
             from recbandit_envs.core.log_file import log_writer
 
-            write = stack.enter_context(log_writer(output_location(log_file), built))
-            watches[size["seeds"] - 1] = lambda log, _: write(log)
+            if built.is_log:
+                raise InputError(
+                    "a policy shows nothing when it is judged on a log, so it has none"
+                )
+            name = digest(built.digest, repr(chosen), size)
+            writer = log_writer(output_location(log_file), built, name, built.closes_arms)
+            watches[size["seeds"] - 1] = LogKeeper(stack.enter_context(writer))
         if (helpers := traits(chosen).helper_cpus()) is not None:
             stack.enter_context(cluster.connection(helpers))
         outcomes = evaluate(evaluator, chosen, range(size["seeds"]), watches)
 
     if evaluator.conditions.steps < size["steps"]:
         size |= {"steps": evaluator.conditions.steps, "steps_asked": size["steps"]}
+    size["slate"] = evaluator.conditions.slate
     names = {"environment": built.name, "policy": policy_name(chosen)}
     configuration = names | size | parameter_columns(parameters_of(chosen))
     parts = PolicyParts(built, chosen, code, files)

@@ -88,7 +88,7 @@ def sweep(
     with _exclusive(folder):
         store = Store(folder)
         results = Results(store, _new_record(store.claim(), plan))
-        resolved = yaml.safe_dump(plan.spec.resolved, sort_keys=False, allow_unicode=True)
+        resolved = yaml.safe_dump(_resolved(plan), sort_keys=False, allow_unicode=True)
         (folder / "spec.yaml").write(resolved)
         log.info("Sweeping %s trials into %s", f"{plan.trial_count:,}", folder)
         with Tracker(results) as tracker:
@@ -122,6 +122,16 @@ def prepare(
     used = {name for entry in parsed.entries for name in entry.environments}
     built = {name: env.build(engine()) for name, env in parsed.environments.items() if name in used}
     return Plan(parsed, built), folder
+
+
+def _resolved(plan: Plan) -> dict[str, Any]:
+    """The spec with its defaults, but for `steps` if that would cut a log short."""
+    has_logs = any(built.is_log for built in plan.environments.values())
+    return {
+        k: v
+        for k, v in plan.spec.resolved.items()
+        if k != "steps" or plan.spec.has_steps or not has_logs
+    }
 
 
 def _publish(results: Results, tracker: Tracker) -> SweepResult:
@@ -172,7 +182,7 @@ def _new_record(earlier: Record, plan: Plan) -> Record:
         fresh_seeds=plan.spec.fresh_seeds or 0,
         fresh_seeds_by_setting={at.slug: count for at, count in plan.fresh_seeds.items()},
         environments={
-            name: overview_of(built, plan.spec.conditions)
+            name: overview_of(built, plan.spec.conditions_for(built))
             for name, built in plan.environments.items()
         },
         objectives={setting.environment: it.objective for setting, it in plan.evaluators.items()},

@@ -32,7 +32,13 @@ def _condition(*about: Any) -> Any:
 
 @dataclass(frozen=True)
 class Conditions:
-    steps: int = _condition(100_000, 10**10, "Steps in a run.", "{:,} steps", "{}")
+    steps: int = _condition(
+        100_000,
+        10**10,
+        "Steps in a run: by default 100,000, or all of a log's rows.",
+        "{:,} steps",
+        "{}",
+    )
     update_every: int = _condition(
         1, 10**7, "Steps between deliveries of feedback.", "updating every {:,}", "every-{}"
     )

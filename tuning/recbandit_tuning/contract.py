@@ -18,9 +18,9 @@ from recbandit_tuning.conditions import Conditions
 from recbandit_tuning.evaluation.evaluator import evaluate
 from recbandit_tuning.evaluation.oracle import SelfPlaying, SimulationOnly
 from recbandit_tuning.evaluation.simulation import Simulation
-from recbandit_tuning.policies.baselines import Popular
 from recbandit_tuning.policies.methods import method
 from recbandit_tuning.policies.policy import Policy, same_settings
+from recbandit_tuning.policies.popular import Popular
 
 STEPS = 1200
 CONDITIONS = (

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 BUILT_IN = {
     "random": "policies.baselines:Random",
-    "popular": "policies.baselines:Popular",
+    "popular": "policies.popular:Popular",
     "newest": "policies.baselines:Newest",
     "fixed": "policies.baselines:Fixed",
     "oracle": "evaluation.oracle:Oracle",

@@ -35,13 +35,22 @@ class Engine:
     connect: Callable[[], AbstractContextManager[Any]] = nullcontext
     """Returns a context in which Ray is connected."""
 
-    def aggregate(self, summarise: Callable[[Sequence[Any]], S], parts: Sequence[Any]) -> S:
-        """Summarise groups of parts in parallel, and merge the summaries."""
-        large = len(parts) > 1 and sum(part.size for part in parts) >= self.ray_above
+    def aggregate(
+        self,
+        summarise: Callable[[Sequence[Any]], S],
+        parts: Sequence[Any],
+        task_bytes: float = float("inf"),
+    ) -> S:
+        """Summarise groups of parts in parallel, and merge the summaries, in any order.
+
+        `task_bytes` bounds what a Ray task reads, for a summary that grows with its input.
+        """
+        size = sum(part.size for part in parts)
+        large = len(parts) > 1 and size >= self.ray_above
         if self.choice == "ray" or (self.choice == "auto" and large):
             try:
                 with self.connect():
-                    return _merged(_on_ray(summarise, parts))
+                    return _merged(_on_ray(summarise, parts, int(size / task_bytes)))
             except FileNotFoundError as error:
                 if self.choice == "ray":
                     advice = "put the data on shared storage, or set engine: local"
@@ -51,12 +60,14 @@ class Engine:
             return _merged(pool.map(summarise, _groups(parts, threads)))
 
 
-def _on_ray(summarise: Callable[[Sequence[Any]], S], parts: Sequence[Any]) -> Iterable[S]:
+def _on_ray(
+    summarise: Callable[[Sequence[Any]], S], parts: Sequence[Any], least_tasks: int
+) -> Iterable[S]:
     import ray
     import ray.data
 
     # A task reads and aggregates its own parts, so ratings never enter the object store.
-    groups = _groups(parts, max(2, int(ray.cluster_resources().get("CPU", 0))))
+    groups = _groups(parts, max(2, least_tasks, int(ray.cluster_resources().get("CPU", 0))))
     stored = [ray.put(group) for group in groups]
 
     def run(row: dict[str, int]) -> dict[str, bytes]:

@@ -36,6 +36,13 @@ class Recipe(Options):
     def build(self, inputs: Inputs, engine: Engine) -> Environment: ...
 
 
+def check_size(arms: int, features: int) -> None:
+    if not 2 <= arms <= MAX_ARMS:
+        raise InputError(f"the data gives {arms:,} arms; 2 to {MAX_ARMS:,} are needed")
+    if features > MAX_FEATURES:
+        raise InputError(f"the data has {features:,} features; the limit is {MAX_FEATURES:,}")
+
+
 def shortfall_notes(environment: Environment, **asked: int) -> list[str]:
     """A note for each count, such as `users` or `arms`, that is lower than was asked for."""
     return [

@@ -16,7 +16,7 @@ def digest(*things: Any) -> str:
     for thing in things:
         if isinstance(thing, np.ndarray):
             hasher.update(f"{thing.dtype}{thing.shape}".encode())
-            hasher.update(thing.tobytes())
+            hasher.update(thing.ravel().view(np.uint8).data)
         elif isinstance(thing, bytes):
             hasher.update(thing)
         else:

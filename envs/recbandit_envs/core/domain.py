@@ -46,6 +46,8 @@ class Domain(ABC):
     """This does instead, if contexts are learnt."""
     liked: float | None = None
     """The least rating that pays 1, if ratings are turned into likes."""
+    context_moments: Floats | None = None
+    """In a log, where each row has its own context: 2 x features, the means and the variances."""
 
     @property
     @abstractmethod
@@ -71,6 +73,11 @@ class Domain(ABC):
         return bool(self.user_ids)
 
     @property
+    def is_log(self) -> bool:
+        """Whether it was built from a live policy's log."""
+        return self.context_moments is not None
+
+    @property
     def has_history(self) -> bool:
         """With periods, there may be nothing before the first."""
         return bool(self.history and (self.lifespans is None or len(self.history.users)))
@@ -84,4 +91,11 @@ class Domain(ABC):
         """Every user and their context. A domain without users has one unknown visitor."""
         if self.is_contextual:
             return np.arange(len(self.user_ids)), self.contexts
-        return np.array([UNKNOWN_USER]), np.zeros((1, 0))
+        return np.array([UNKNOWN_USER]), self.typical_context[None]
+
+    @cached_property
+    def typical_context(self) -> Floats:
+        """The mean."""
+        if self.context_moments is not None:
+            return self.context_moments[0]
+        return self.contexts.mean(axis=0) if self.is_contextual else np.zeros(0)

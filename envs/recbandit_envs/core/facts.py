@@ -59,6 +59,11 @@ class Facts(ReferenceLevels, total=False):
     """How many ratings each arm has."""
     pass_steps: int
     """The length of a pass, with one arm a step, if users are never shown an arm twice."""
+    rows: int
+    """Of a log, as are the next three."""
+    slate: int
+    logged_reward: float
+    least_propensity: float
     dropped: dict[str, int]
     """Rows, by cause."""
     notes: list[str]

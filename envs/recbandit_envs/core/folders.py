@@ -7,8 +7,9 @@ the manifest is the one step that turns the old version into the new.
 
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from recbandit_envs.core.arrays import Array
@@ -25,10 +26,26 @@ from recbandit_envs.core.records import (
 )
 
 log = logging.getLogger("recbandit")
-Files = dict[str, bytes]
+Files = Mapping[str, bytes]
 """By path within a folder."""
 Opened = TypeVar("Opened")
 ARRAYS = r"arrays-[0-9a-f]{16}\.npz"
+
+
+class LazyFiles(Files):
+    """Each file is made when it is asked for, so that large ones are never all in memory."""
+
+    def __init__(self, makers: Mapping[str, Callable[[], bytes]]) -> None:
+        self.makers = makers
+
+    def __getitem__(self, path: str) -> bytes:
+        return self.makers[path]()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.makers)
+
+    def __len__(self) -> int:
+        return len(self.makers)
 
 
 class Stored(NamedTuple):
@@ -77,7 +94,7 @@ class FolderFormat(NamedTuple):
     kind: str
     """What errors call such a folder, with its article."""
     parts: tuple[str, ...] = ()
-    """The subfolders that it may have. It always has the first."""
+    """The subfolders that it may have."""
 
     def is_at(self, folder: Location) -> bool:
         return folder.holds(self.manifest)
@@ -112,13 +129,16 @@ class FolderFormat(NamedTuple):
     ) -> Files:
         """All that the folder will hold, with the manifest last."""
         content = encode_arrays(arrays)
-        files = {f"arrays-{digest(content)}.npz": content}
-        contents: dict[str, Any] = {"arrays": next(iter(files)), "parts": {}}
+        first = f"arrays-{digest(content)}.npz"
+        makers: dict[str, Callable[[], bytes]] = {first: lambda: content}
+        checksums, names = {first: digest(content)}, {}
         for part, members in parts.items():
-            name = contents["parts"][part] = f"{part}-{digest(*members, *members.values())}"
-            files |= {f"{name}/{path}": member for path, member in members.items()}
-        contents["checksums"] = {path: digest(member) for path, member in files.items()}
-        return files | {self.manifest: encode_record(record | contents)}
+            sums = {path: digest(member) for path, member in members.items()}
+            name = names[part] = f"{part}-{digest(sums)}"
+            checksums |= {f"{name}/{path}": checksum for path, checksum in sums.items()}
+            makers |= {f"{name}/{path}": partial(members.__getitem__, path) for path in members}
+        manifest = encode_record(record | {"arrays": first, "parts": names, "checksums": checksums})
+        return LazyFiles(makers | {self.manifest: lambda: manifest})
 
     def write(self, folder: Location, files: Files, approve: Approval | None = None) -> None:
         """Save what `pack` gave."""
@@ -171,8 +191,8 @@ class FolderFormat(NamedTuple):
         """Delete what earlier saves wrote, finished or not. Other files are the user's."""
         kept = {path.partition("/")[0] for path in files}
         ours = [ARRAYS, *(part + "-[0-9a-f]{16}" for part in self.parts)]
-        if old and "parts" not in old.record:
-            ours += [part for part in self.parts if part == self.parts[0] or old.record.get(part)]
+        if old and "parts" not in old.record:  # Format 1 did not name them after their content.
+            ours += [part for part in self.parts if part == "environment" or old.record.get(part)]
         for child in folder.children():
             if child.name not in kept and re.fullmatch("|".join(ours), child.name):
                 child.delete()

@@ -1,7 +1,7 @@
-"""Keeping two processes from writing to one folder at once."""
+"""Keeping two processes from writing to one folder or file at once."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from recbandit_envs.core.digests import digest
 from recbandit_envs.core.errors import InputError
@@ -15,12 +15,22 @@ def folder_lock(folder: Location, refusal: str | None = None) -> Iterator[None]:
 
     An object store has no locks, so there it holds among processes that share RECBANDIT_HOME.
     """
+    with _lock(folder, folder / ".lock", refusal):
+        yield
+
+
+@contextmanager
+def file_lock(file: Location) -> Iterator[None]:
+    """Likewise, by a hidden file beside it."""
+    with _lock(file, file.parent / f".{file.name}.lock", None):
+        yield
+
+
+def _lock(target: Location, place: Location, refusal: str | None) -> AbstractContextManager[object]:
     from filelock import FileLock, Timeout
 
-    place = folder / ".lock" if folder.is_local else home() / "locks" / digest(folder.uri)
+    place = place if target.is_local else home() / "locks" / digest(target.uri)
     try:
-        lock = FileLock(str(place)).acquire(blocking=refusal is None)
+        return FileLock(str(place)).acquire(blocking=refusal is None, poll_interval=0.005)
     except Timeout:
         raise InputError(refusal) from None
-    with lock:
-        yield

@@ -46,6 +46,8 @@ class Problem:
     """Whether contexts and arm features are vectors that were learnt from ratings."""
     lifespans: Lifespans | None = None
     """The periods in which each arm arrives and retires, if the catalogue changes."""
+    is_log: bool = False
+    """Whether a policy learns from what another one showed, and not from its own choices."""
 
     @staticmethod
     def of(domain: Domain, steps: int, slate: int = 1) -> "Problem":
@@ -152,6 +154,8 @@ def _single_step(domain: Domain) -> Problem:
     if domain.by_direction:
         contexts = unit(contexts)
     centre, variances = contexts.mean(axis=0), contexts.var(axis=0)
+    if domain.context_moments is not None:
+        centre, variances = domain.context_moments.copy()
     if (domain.by_direction or domain.embedding) and domain.feature_names:
         # One spread for all features keeps the angles, and the sizes of learnt tastes.
         variances[:] = variances.mean()
@@ -186,4 +190,5 @@ def _single_step(domain: Domain) -> Problem:
         history=history,
         learnt_contexts=domain.embedding is not None,
         lifespans=lifespans,
+        is_log=domain.is_log,
     )

@@ -3,7 +3,17 @@
 from recbandit_envs.building.recipe import Recipe, Source
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.location import Location
-from recbandit_envs.datasets import features, imdb, labels, lastfm, movielens, msd, netflix, table
+from recbandit_envs.datasets import (
+    features,
+    imdb,
+    labels,
+    lastfm,
+    logs,
+    movielens,
+    msd,
+    netflix,
+    table,
+)
 from recbandit_envs.files.folder import Folder
 
 FORMATS: dict[str, type[Recipe]] = {
@@ -15,15 +25,16 @@ FORMATS: dict[str, type[Recipe]] = {
     "table": table.UserTables,
     "features": features.Features,
     "labels": labels.Labels,
+    "log": logs.Logs,
 }
 
 
-def recognise(source: Source | str) -> str:
-    """Detect a source's format, as a key of FORMATS, from its type or its file names."""
+def recognise(source: Source | str, settings: dict[str, object]) -> str:
+    """Detect a source's format, as a key of FORMATS, from its file names or a table's header."""
     if isinstance(source, str):
-        return "movielens"
+        return "imdb" if source == "imdb" else "movielens"
     if not isinstance(source, Location) or (source.is_file() and not Folder.is_zip(source)):
-        return "table"
+        return "log" if logs.has_propensities(source, settings) else "table"
     folder = Folder(source)
     for name, recipe in FORMATS.items():
         if folder.find(*recipe.signature):

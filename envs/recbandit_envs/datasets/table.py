@@ -11,7 +11,7 @@ from recbandit_envs.building.dataset import Dataset, RatingsParser
 from recbandit_envs.building.recipe import Inputs, Source
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets import user_files as files
-from recbandit_envs.datasets.items import unique_ids, year_in_title
+from recbandit_envs.datasets.items import split_tags, unique_ids, year_in_title
 from recbandit_envs.datasets.ratings import RatingsRecipe
 from recbandit_envs.datasets.tags import TagOptions
 from recbandit_envs.files import columns, tables
@@ -160,7 +160,7 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
             year=_ColumnSpec("year_column", ("year", "release_year"), required=False),
             tags=_ColumnSpec(
                 "tags_column",
-                ("tags", "genres", "categories", "genre", "category"),
+                columns.TAGS_NAMES,
                 required=self.needs_tags and not inputs["tags"],
             ),
             join=_ColumnSpec("tags_join_column", (), required=False),
@@ -173,14 +173,8 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
 
     def _tags_from_cells(self, cells: list[tuple[str, str]]) -> Iterator[tuple[str, str, float]]:
         """Yield (item, tag, 1) from (item, cell) pairs, where a cell lists an item's tags."""
-        present = (mark for mark in "|;," if any(mark in cell for _, cell in cells))
-        separator = self.tag_separator or next(present, "|")
-        for item, cell in cells:
-            if cell.startswith("[") and cell.endswith("]"):  # From Python, numpy or JSON.
-                quoted = [tag for _, tag in re.findall(r"""(['"])(.*?)\1""", cell)]
-                tags = quoted or cell[1:-1].split(",")
-            else:
-                tags = cell.split(separator)
+        lists = split_tags([cell for _, cell in cells], self.tag_separator)
+        for (item, _), tags in zip(cells, lists, strict=True):
             yield from ((item, tag, 1) for tag in tags)
 
     def _tags_from_table(

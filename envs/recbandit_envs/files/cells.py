@@ -74,6 +74,11 @@ def to_numbers(
     return np.array(values, np.float64)
 
 
+def is_number(text: str) -> bool:
+    """With either decimal mark."""
+    return any(_parse_number(text, mark) is not None for mark in ".,")
+
+
 def _parse_number(text: str, mark: str) -> float | None:
     """The value of `text` with this decimal mark: NaN if it is empty, None if it is invalid."""
     if not text:
@@ -103,7 +108,7 @@ def to_times(texts: pa.Array, time_format: str | None = None, as_dates: bool = T
             )
         try:
             numbers = pc.if_else(pc.equal(texts, ""), "0", texts).cast(pa.float64())
-            return _unix_seconds(numbers.to_numpy(), as_dates)
+            return unix_seconds(numbers.to_numpy(), as_dates)
         except pa.ArrowInvalid:
             pass
         ambiguous = pc.index(pc.match_substring_regex(texts, _DAY_OR_MONTH_FIRST), True).as_py()
@@ -136,7 +141,7 @@ def _guess_format(text: str) -> str:
         return guess_datetime_format(text, dayfirst=True) or "%d/%m/%y"
 
 
-def _unix_seconds(times: Floats, as_dates: bool) -> Floats:
+def unix_seconds(times: Floats, as_dates: bool) -> Floats:
     """Each time's size shows its unit: s, ms, us or ns."""
     # Small numbers may be years, 20240131 or a spreadsheet's days. As seconds, they predate 1973.
     ambiguous = np.flatnonzero(

@@ -17,6 +17,7 @@ ITEM_NAMES = ("item", "item_id", "movie_id", "product_id")
 RATING_NAMES = ("rating", "score", "stars", "count", "plays", "clicked", "click", "value")
 TIME_NAMES = ("timestamp", "time", "date")
 TITLE_NAMES = ("title", "name")
+TAGS_NAMES = ("tags", "genres", "categories", "genre", "category")
 EXCLUDE_ADVICE = " (if the column is not a feature, list it in exclude_columns)"
 TOTAL_ROW_LABELS = {"total", "totals", "grand total", "sum"}
 

@@ -129,7 +129,15 @@ class Layout:
 
 
 def find_layout(file: File, wanted: ColumnSelection, dialect: Dialect = DEFAULT_DIALECT) -> Layout:
-    """Detect a text file's separator and header row.
+    skip, separator, header = find_header(file, wanted, dialect)
+    positions = wanted.positions(header, file)
+    return Layout(separator, len(header), positions, skip, dialect.encoding, dialect.quoted)
+
+
+def find_header(
+    file: File, wanted: ColumnSelection, dialect: Dialect
+) -> tuple[int, str, list[str]]:
+    """Detect a text file's header: its line's number, the separator, and the names.
 
     Each of the first lines is split at each common separator. The header is the candidate with the
     most required columns. Ties go to one with several named columns, then to the earliest line,
@@ -156,7 +164,4 @@ def find_layout(file: File, wanted: ColumnSelection, dialect: Dialect = DEFAULT_
             candidates.append((score, skip, separator, header))
     if not head.strip():
         raise InputError(f"{file} is empty")
-    _, skip, separator, header = max(candidates)
-    return Layout(
-        separator, len(header), wanted.positions(header, file), skip, encoding, dialect.quoted
-    )
+    return max(candidates)[1:]

@@ -67,13 +67,9 @@ class Rows:
         cls, arrays: dict[str, pa.Array], locate: Callable[[int], str], separator: str = ""
     ) -> "Rows":
         """Convert Arrow arrays of any type to text, leaving out rows whose cells are all empty."""
-        columns = {}
-        for name, array in arrays.items():
-            try:
-                columns[name] = _as_text(array, name in ID_ROLES)
-            except pa.ArrowException:
-                problem = f"{name} holds {array.type}, which cannot be read as text or numbers"
-                raise InputError(f"{locate(0)}: {problem}") from None
+        columns = {
+            name: as_text(array, name, locate, name in ID_ROLES) for name, array in arrays.items()
+        }
         rows = cls(columns, locate, separator == ";")
         if any(pc.index(column.distinct, "").as_py() < 0 for column in rows.columns.values()):
             return rows
@@ -106,6 +102,9 @@ class Rows:
 
     def numbers(self, name: str, decimal: str | None = None) -> Column:
         self.ids(name)
+        return self.numbers_or_nan(name, decimal)
+
+    def numbers_or_nan(self, name: str, decimal: str | None) -> Column:
         return self._convert(
             name, lambda texts: to_numbers(texts, decimal, self.semicolon_separated)
         )
@@ -133,8 +132,16 @@ class Rows:
             self.refuse(name, bad.position, bad.problem)
 
 
-def _as_text(array: pa.Array, is_id: bool) -> Column:
+def as_text(array: pa.Array, name: str, locate: Callable[[int], str], is_id: bool) -> Column:
     """Encode an array as trimmed NFC text. A list is joined with `|`, and an id 7.0 becomes 7."""
+    try:
+        return _as_text(array, is_id)
+    except pa.ArrowException:
+        problem = f"{name} holds {array.type}, which cannot be read as text or numbers"
+        raise InputError(f"{locate(0)}: {problem}") from None
+
+
+def _as_text(array: pa.Array, is_id: bool) -> Column:
     if pa.types.is_nested(array.type):  # A list of tags.
         lists = array.cast(pa.list_(pa.string())).to_pylist()
         array = pa.array(["|".join(filter(None, tags or ())) for tags in lists], pa.string())

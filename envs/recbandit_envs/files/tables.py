@@ -18,13 +18,16 @@ from recbandit_envs.files.header import (
     ColumnSelection,
     Dialect,
     Layout,
+    find_header,
     find_layout,
 )
 from recbandit_envs.files.quotes import LineCounter, check_quotes
+from recbandit_envs.files.raw import RawRows
 from recbandit_envs.files.rows import Rows
 
 PART_BYTES = 2**24
 PART_ROWS = 2**20
+RAW_ROWS = 2**16
 Table: TypeAlias = File | pa.Table
 TableOption: TypeAlias = str | pa.Table | None
 """An option that names a table, or is one."""
@@ -38,6 +41,8 @@ class Part(Protocol):
         """Roughly how many bytes there are to read."""
 
     def __iter__(self) -> Iterator[Rows]: ...
+
+    def raw(self) -> Iterator[RawRows]: ...
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,9 @@ class TextPart:
     def __iter__(self) -> Iterator[Rows]:
         for arrays, locate in self.batches():
             yield Rows.of(arrays, locate, self.layout.separator)
+
+    def raw(self) -> Iterator[RawRows]:
+        return (RawRows(*batch, self.layout.separator == ";") for batch in self.batches())
 
     def batches(self) -> Iterator[tuple[dict[str, pa.Array], Callable[[int], str]]]:
         """Blocks of raw columns, each with a function that names a row's place in the file."""
@@ -159,16 +167,19 @@ class ArrowPart:
     row_groups: Sequence[int] = ()
 
     def __iter__(self) -> Iterator[Rows]:
+        return (Rows.of(rows.arrays, rows.locate) for rows in self.raw(PART_ROWS))
+
+    def raw(self, size: int = RAW_ROWS) -> Iterator[RawRows]:
         names = sorted(set(self.columns.values()))
         if isinstance(self.table, File):
-            batches = _parquet(self.table).iter_batches(PART_ROWS, self.row_groups, names)
+            batches = _parquet(self.table).iter_batches(size, self.row_groups, names)
         else:
-            batches = self.table.select(names).to_batches(PART_ROWS)
+            batches = self.table.select(names).to_batches(size)
         first = self.first_row + 1
         for batch in batches:
             where = name_of(self.table)
             arrays = {role: batch[name] for role, name in self.columns.items()}
-            yield Rows.of(arrays, lambda row, at=first, of=where: f"{of}, row {at + row}")  # type: ignore[misc]
+            yield RawRows(arrays, lambda row, at=first, of=where: f"{of}, row {at + row}")  # type: ignore[misc]
             first += len(batch)
 
 
@@ -176,12 +187,9 @@ def split(
     table: Table, wanted: ColumnSelection, dialect: Dialect = DEFAULT_DIALECT
 ) -> Sequence[Part]:
     """Find the `wanted` columns in a table's header, and split the table into parts."""
-    if isinstance(table, File) and not table.name.endswith((".parquet", ".pq")):
-        if table.name.endswith((".xlsx", ".xls")):
-            raise InputError(f"{table} is a workbook; save it as CSV")
+    if isinstance(table, File) and _is_text(table):
         return split_text(table, find_layout(table, wanted, dialect))
-    header = _parquet(table).schema_arrow.names if isinstance(table, File) else table.column_names
-    header = ["" if name.startswith("__index_level") else name for name in header]
+    header = header_of(table, wanted, dialect)
     columns = {role: header[at] for role, at in wanted.positions(header, name_of(table)).items()}
     if not isinstance(table, File):
         starts = range(0, len(table), PART_ROWS)
@@ -193,6 +201,20 @@ def split(
         parts.append(ArrowPart(table, columns, group.total_byte_size, first_row, [index]))
         first_row += group.num_rows
     return parts
+
+
+def header_of(table: Table, wanted: ColumnSelection, dialect: Dialect) -> list[str]:
+    """The names of a table's columns. `wanted` tells a text file's header from what is above it."""
+    if isinstance(table, File) and _is_text(table):
+        return find_header(table, wanted, dialect)[2]
+    header = _parquet(table).schema_arrow.names if isinstance(table, File) else table.column_names
+    return ["" if name.startswith("__index_level") else name for name in header]
+
+
+def _is_text(file: File) -> bool:
+    if file.name.endswith((".xlsx", ".xls")):
+        raise InputError(f"{file} is a workbook; save it as CSV")
+    return not file.name.endswith((".parquet", ".pq"))
 
 
 def split_text(file: File, layout: Layout) -> list[TextPart]:

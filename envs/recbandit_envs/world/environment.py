@@ -16,10 +16,11 @@ from recbandit_envs.core.history import Interactions
 from recbandit_envs.core.home import output_location
 from recbandit_envs.core.location import Location, Where
 from recbandit_envs.core.pairs import Pairs, as_masks, pairs_of
+from recbandit_envs.core.real_log import RealLog
 from recbandit_envs.world.rewards import Grades, ObservedReward, Reward
-from recbandit_envs.world.stored import RULES, from_stored, to_arrays, to_record
+from recbandit_envs.world.stored import RULES, from_stored, log_in, to_arrays, to_record, to_shards
 
-ENVIRONMENT_FOLDER = FolderFormat("environment.json", "a built environment")
+ENVIRONMENT_FOLDER = FolderFormat("environment.json", "a built environment", ("rows",))
 DEFAULT_VISITS = 20
 BLOCK_CELLS = 2**18
 """How many (user, arm) pairs are graded at a time: few enough to stay in the processor's cache."""
@@ -43,6 +44,8 @@ class Environment(Domain):
     """By user, whether they come, if not all do. The others are only in the history."""
     latest_contexts: Floats | None = None
     """What the contexts would be if the held-out ratings were history too."""
+    log: RealLog | None = None
+    """In place of a reward's model, what a live policy showed. A saved policy leaves it out."""
     facts: Facts = field(default_factory=lambda: Facts())
 
     def __repr__(self) -> str:
@@ -62,7 +65,8 @@ class Environment(Domain):
         """Changes with anything that can affect a simulation, apart from the ids."""
         arrays, feedback = to_arrays(self).values(), self.feedback and asdict(self.feedback)
         rules = [{name: value} for name in RULES if (value := getattr(self, name))]
-        return digest(self.reward.kind, feedback, self.simulated_ratings, *arrays, *rules)
+        rows = self.log.rows if self.log else ()
+        return digest(self.reward.kind, feedback, self.simulated_ratings, *arrays, *rules, *rows)
 
     @property
     def is_observed(self) -> bool:
@@ -82,6 +86,11 @@ class Environment(Domain):
     def has_passes(self) -> bool:
         """Whether the visits come to an end, and so limit a run."""
         return bool(self.visits) or self.has_timeline
+
+    @property
+    def closes_arms(self) -> bool:
+        """Whether some arm can be closed to some visit."""
+        return self.open_pairs is not None or not self.open_arms.all()
 
     @cached_property
     def observed(self) -> "Environment | None":
@@ -216,7 +225,8 @@ class Environment(Domain):
         return cast(Description, {**identity, **sizes, **self.facts})
 
     def to_files(self) -> Files:
-        return ENVIRONMENT_FOLDER.pack(to_record(self), to_arrays(self))
+        parts = {"rows": to_shards(self.log.rows)} if self.log else {}
+        return ENVIRONMENT_FOLDER.pack(to_record(self), to_arrays(self), parts)
 
     def save(self, where: Where) -> None:
         ENVIRONMENT_FOLDER.write(output_location(where), self.to_files())
@@ -224,7 +234,9 @@ class Environment(Domain):
     @classmethod
     def load(cls, where: Where) -> Self:
         def read(stored: Stored) -> Any:
-            environment = cls(**from_stored(stored.record, stored.arrays()))
+            arrays = stored.arrays()
+            log = log_in(stored, arrays) if "log_spans" in arrays else None
+            environment = cls(**from_stored(stored.record, arrays), log=log)
             environment._check_sizes()
             return environment
 

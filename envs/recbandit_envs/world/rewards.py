@@ -12,7 +12,8 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from recbandit_envs.core.arrays import Floats, Ints, gather_rows, unit
+from recbandit_envs.core.arrays import Floats, Ints, Mask, gather_rows, unit
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import Interactions
 
 Grades = NDArray[np.int32]
@@ -210,7 +211,31 @@ class FittedPeriodReward(PeriodReward):
     kind = "fitted-periods"
 
 
+@dataclass(frozen=True, eq=False)
+class UnknownReward(Reward):
+    """Only the scale is known: in a log, and once a served policy has been given new items."""
+
+    kind = "logged"
+    is_by_direction: Mask
+    """One value."""
+
+    @classmethod
+    def on(cls, scale: tuple[float, float], by_direction: bool = False) -> Self:
+        return cls(np.array(scale, np.float64), np.zeros((2, 0)), np.array(by_direction))
+
+    @property
+    def by_direction(self) -> bool:  # type: ignore[override]
+        return bool(self.is_by_direction)
+
+    def grades(self, period: int, users: Ints, contexts: Floats) -> Grades:
+        raise InputError(
+            "this environment cannot be simulated, since it knows only the rewards that were "
+            "logged; judge policies on a log with run or sweep"
+        )
+
+
 KINDS: dict[str, type[Reward]] = {
+    "logged": UnknownReward,
     "cosine": CosineReward,
     "fitted": FittedReward,
     "labels": LabelReward,

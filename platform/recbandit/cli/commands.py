@@ -104,7 +104,8 @@ def build(
     source: Annotated[str, _argument("SOURCE", "A folder, a file, or a name such as ml-1m.")],
     out: Annotated[str, _option("Where to save it.", metavar="DIR")],
     format: Annotated[
-        str | None, _option("movielens, imdb, netflix, lastfm, msd, table, features or labels.")
+        str | None,
+        _option("movielens, imdb, netflix, lastfm, msd, table, log, features or labels."),
     ] = None,
     settings: Settings = None,
 ) -> None:
@@ -150,8 +151,8 @@ def _with_conditions(command: Callable[..., None]) -> Callable[..., None]:
         Parameter(
             name,
             Parameter.POSITIONAL_OR_KEYWORD,
-            default=about.default,
-            annotation=Annotated[int, _option(about.help)],
+            default=None if name == "steps" else about.default,  # That depends on the evidence.
+            annotation=Annotated[int | None, _option(about.help)],
         )
         for name, about in CONDITIONS.items()
     ]
@@ -173,7 +174,7 @@ def run(
         bool, _option("Let --save replace a policy that has real feedback.", "--overwrite")
     ] = False,
     log: Annotated[
-        str | None, _option("Write the last seed's choices as Parquet.", metavar="FILE")
+        str | None, _option("Write the last seed's choices as Parquet or CSV.", metavar="FILE")
     ] = None,
     as_json: Json = False,
     **conditions: int,

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from recbandit.runs import RunResult
     from recbandit.serving.trained import Recommendation
     from recbandit.sweeps import SweepResult
+    from recbandit_tuning.evaluation.tallies import Tally
     from recbandit_tuning.sweep.plan import Plan
 
 MOST_TRIALS = 15
@@ -48,7 +49,7 @@ def details(environment: Environment) -> None:
             "arm": environment.arm_ids[arm],
             "title": environment.arm_titles[arm][:50]
             * (environment.arm_titles != environment.arm_ids),
-            "ratings": f"{counts[arm]:,}" if counts else "",
+            "rows" if environment.is_log else "ratings": f"{counts[arm]:,}" if counts else "",
             "features": ", ".join(_tags(environment, arm)[:6]),
         }
         for arm in arms[:10]
@@ -56,7 +57,7 @@ def details(environment: Environment) -> None:
     say("")
     table(rows, left=("arm", "title", "features"))
 
-    if environment.is_contextual:
+    if environment.is_contextual and environment.feature_names:
         users = []
         for user, context in zip(environment.user_ids[:5], environment.contexts, strict=False):
             largest = np.argsort(-abs(context), kind="stable")[:5]
@@ -100,6 +101,13 @@ def run(result: "RunResult") -> None:
 
     about, environment = result.configuration, result.parts.environment
     conditions = Conditions.of(about)
+    say(
+        f"{about['policy']} on {about['environment']}, {conditions}, "
+        f"{about['seeds']:,} seeds ({result.seconds:.2f} s)"
+    )
+    if result.tallies:
+        _estimates(result.tallies["all"], len(environment.arm_ids))
+        return
     facts: ReferenceLevels = environment.facts
     built_with = environment.has_timeline and min(environment.facts["pass_steps"], TIMELINE_STEPS)
     if conditions.slate > 1 or (environment.has_passes and conditions.steps != built_with):
@@ -113,8 +121,6 @@ def run(result: "RunResult") -> None:
     listed = ", ".join(f"{name} {words.reward(level)}" for name, level in levels.items())
     reward = words.reward_interval(result.mean_reward, result.reward_high)
     say(
-        f"{about['policy']} on {about['environment']}, {conditions}, "
-        f"{about['seeds']:,} seeds ({result.seconds:.2f} s)",
         f"regret        {words.interval(result.regret, result.regret_high)}",
         f"mean reward   {reward}   ({listed})",
         f"final reward  {words.reward(result.final_reward)}",
@@ -123,6 +129,29 @@ def run(result: "RunResult") -> None:
         say(f"The {about['steps_asked']:,} steps were cut to one pass over the users.")
     if warning := words.failed_fidelity(environment.describe()):
         say(warning)
+
+
+def _estimates(tally: "Tally", arms: int) -> None:
+    gain = tally.gain
+    say(
+        f"self-normalised  {words.bounds(*tally.self_normalised.estimate)}",
+        f"doubly robust    {words.bounds(*tally.doubly_robust.estimate)}",
+        f"logging policy   {words.bounds(*tally.logged.estimate)}",
+        f"effective rows   {tally.effective_rows:,.0f} of {tally.rows:,}",
+        *words.weight_warnings(tally),
+    )
+    if tally.is_estimable and (gain.is_positive or gain.is_negative):
+        say(f"It earns {words.gain(gain, 'the logging policy')}.")
+    elif tally.coverage < 1:
+        say("The log cannot tell it from the logging policy.")
+    else:
+        gap, growth = tally.growth_to_tell(tally.logged)
+        rows = tally.rows * growth if tally.is_estimable else tally.uniform_rows_to_tell(arms)
+        if rows > tally.rows:
+            advice = f"About {words.roughly(rows)} rows would show a gap of {words.reward(gap)}."
+            say(f"The log is too small to tell it from the logging policy. {advice}")
+        else:
+            say(f"It earns what the logging policy does: {words.bounds(*gain, '+')}.")
 
 
 def policies() -> None:
@@ -171,11 +200,11 @@ def sweep(result: "SweepResult") -> None:
     results = result.results
     rankings = {ranking.setting: ranking for ranking in results.rankings}
     for setting in results.labels:
-        rows = result.tables.rows_of(setting)
+        rows, on_log = result.tables.rows_of(setting), results.objective(setting).on_log
         lines: list[dict[str, Any]] = [
-            {"rank": row.get("rank", ""), "policy": trial.title} | words.cells(row)
+            {"rank": row.get("rank", ""), "policy": trial.title} | words.cells(row, on_log)
             for place, (trial, row) in enumerate(rows)
-            if place < MOST_TRIALS or "fresh_regret" in row
+            if place < MOST_TRIALS or "fresh_regret" in row or "vs_logged" in row
         ]
         say("", setting)
         table(lines, left=("policy",))

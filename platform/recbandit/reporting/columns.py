@@ -5,7 +5,13 @@ from typing import Any
 
 from recbandit_tuning.artifacts.parameter_files import with_paths_as_text
 from recbandit_tuning.conditions import CONDITIONS
-from recbandit_tuning.evaluation.measures import METRICS
+from recbandit_tuning.evaluation.measures import (
+    LOG_METRICS,
+    LOGGED_REWARD,
+    METRICS,
+    REGRET,
+    Objective,
+)
 
 BEFORE_PARAMETERS = ("environment", *CONDITIONS, "rank", "policy", "label", "seeds")
 OUTCOME = ("verdict", "seconds", "status", "error", "key")
@@ -15,9 +21,15 @@ def with_bounds(name: str) -> tuple[str, str, str]:
     return name, f"{name}_low", f"{name}_high"
 
 
-def comparisons(objective_metric: str) -> tuple[str, ...]:
+def metrics(objective: Objective) -> tuple[str, ...]:
+    return LOG_METRICS if objective.on_log else METRICS
+
+
+def comparisons(objective: Objective) -> tuple[str, ...]:
     """The figures of a trial that change with the rest of its sweep, apart from its rank."""
-    names = ("vs_baseline", f"fresh_{objective_metric}", "real_reward")
+    names = ("vs_baseline", f"fresh_{objective.metric}", "real_reward")
+    if objective.on_log:
+        names = ("vs_baseline", "real_reward", "vs_logged")
     return tuple(column for name in names for column in with_bounds(name))
 
 
@@ -28,5 +40,5 @@ def parameter_columns(parameters: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-_TAKEN = {*BEFORE_PARAMETERS, *METRICS, *OUTCOME, "steps_asked"}
-_TAKEN |= {name for metric in METRICS for name in comparisons(metric)}
+_TAKEN = {*BEFORE_PARAMETERS, *METRICS, *LOG_METRICS, *OUTCOME, "steps_asked"}
+_TAKEN |= {*comparisons(REGRET), *comparisons(LOGGED_REWARD)}

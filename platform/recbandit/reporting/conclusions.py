@@ -1,12 +1,11 @@
 """A ranking in a few sentences: the verdict, what was gained, and how far to believe it."""
 
-import math
-
 from recbandit.reporting import words
-from recbandit_tuning.evaluation.statistics import Estimate
+from recbandit.reporting.log_conclusions import log_sentences
 from recbandit_tuning.registry import NOT_LEARNING
 from recbandit_tuning.sweep.fresh_seeds import ENOUGH_SEEDS
-from recbandit_tuning.sweep.ranking import Finalist, Ranking
+from recbandit_tuning.sweep.log_ranking import LogRanking
+from recbandit_tuning.sweep.ranking import Ranking
 from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.store import Overview
 
@@ -22,12 +21,17 @@ def conclusion(ranking: Ranking, facts: Overview) -> str:
         name = ranking.absent_leader.title
         sentences = [f"there is no winner. {name} led, but did not finish its fresh seeds."]
     else:
-        sentences = [_verdict(ranking), _gains(ranking), _real_feedback(ranking, facts)]
-        sentences.append(_below_best_arm(ranking, facts))
+        if isinstance(ranking, LogRanking):
+            sentences = log_sentences(ranking, facts["arms"])
+        else:
+            sentences = [_verdict(ranking), _gains(ranking), _real_feedback(ranking, facts)]
+            sentences.append(_below_best_arm(ranking, facts))
         if ranking.absent:
-            sentences.append(f"Left out for lack of results: {_listed(ranking.absent)}.")
+            sentences.append(f"Left out for lack of results: {words.listed(ranking.absent)}.")
         if ranking.failed:
-            sentences.append(f"These failed: {_listed([trial.title for trial in ranking.failed])}.")
+            sentences.append(
+                f"These failed: {words.listed([trial.title for trial in ranking.failed])}."
+            )
     sentences.append(words.failed_fidelity(facts))
     return f"On {ranking.setting}{cut}: {' '.join(filter(None, sentences))}"
 
@@ -50,7 +54,7 @@ def _verdict(ranking: Ranking) -> str:
         return f"{name} leads, and no other policy competes."
     if not tied:
         return f"{name} leads, but real feedback does not confirm it."
-    others = _listed([finalist.trial.label for finalist in tied])
+    others = words.listed([finalist.trial.label for finalist in tied])
     if ranking.objective.over_users:
         return f"{name} leads, but real feedback cannot tell it from {others}."
     if samples == 1:
@@ -69,7 +73,9 @@ def _gains(ranking: Ranking) -> str:
         for rival in (ranking.baseline, strongest)
         if rival and rival.trial.key != leader.trial.key
     }
-    gains = [_gain(ranking.gain(leader, rival), rival) for rival in rivals.values()]
+    gains = [
+        words.gain(ranking.gain(leader, rival), rival.trial.label) for rival in rivals.values()
+    ]
     baseline = ranking.baseline
     if not is_real and baseline and ranking.gain(leader, baseline).is_positive:
         share = 1 - leader.fresh.regret / baseline.fresh.regret
@@ -90,7 +96,7 @@ def _real_feedback(ranking: Ranking, facts: Overview) -> str:
     if not (gain and incumbent):
         return "It has no check on real feedback."
     agreement = "agrees" if gain.is_positive else "disagrees" if gain.is_negative else "cannot tell"
-    return f"Real feedback {agreement}: there it earns {_gain(gain, incumbent)}."
+    return f"Real feedback {agreement}: there it earns {words.gain(gain, incumbent.trial.label)}."
 
 
 def _below_best_arm(ranking: Ranking, facts: Overview) -> str:
@@ -101,15 +107,3 @@ def _below_best_arm(ranking: Ranking, facts: Overview) -> str:
     kind = "arm" if ranking.setting.conditions.slate == 1 else "slate"
     fixed = f"{words.best_arm(facts)}, which earns {words.reward(facts['best_arm'])}"
     return f"It earns less than the best single {kind}: {fixed}."
-
-
-def _gain(gain: Estimate, over: Finalist) -> str:
-    mean, low, high = gain if gain.mean >= 0 else (-gain.mean, -gain.high, -gain.low)
-    text = f"{words.reward(mean)} {'more' if gain.mean >= 0 else 'less'} than {over.trial.label}"
-    if math.isnan(low):  # There is one seed, or one user.
-        return text
-    return f"{text} (95% interval {words.reward(low)} to {words.reward(high)})"
-
-
-def _listed(labels: list[str]) -> str:
-    return ", ".join(labels) if len(labels) <= 3 else f"{len(labels)} others"

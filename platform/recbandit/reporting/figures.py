@@ -16,6 +16,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullForm
 
 from recbandit_envs.core.arrays import Array
 from recbandit_envs.core.facts import Facts
+from recbandit_tuning.evaluation.measures import Objective
 from recbandit_tuning.evaluation.statistics import Estimate
 from recbandit_tuning.sweep.ranking import Finalist, Ranking
 from recbandit_tuning.sweep.store import Overview
@@ -60,13 +61,14 @@ def encode(figure: Figure) -> dict[str, bytes]:
 
 def curves(ranking: Ranking, facts: Overview, colours: dict[str, Any]) -> Figure:
     """Reward and regret by step, on fresh seeds, with 95% bands and the reference levels."""
-    shown = _leaders(ranking, MOST_CURVES)
+    shown = leaders(ranking, MOST_CURVES)
     figure = Figure((WIDTH, 3.9 + 0.2 * math.ceil(len(shown) / 3)))
     reward, regret = figure.subplots(1, 2)
     lines, horizon = [], ranking.setting.conditions.steps
     for finalist in shown:
         steps, colour = finalist.fresh.curve_steps, colours[finalist.trial.label]
         _band(reward, steps, finalist.fresh.reward_curve, colour)
+        assert finalist.fresh.regret_curve
         lines.append(_band(regret, steps, finalist.fresh.regret_curve, colour))
     best = "best arm" if ranking.setting.conditions.slate == 1 else "best slate"
     overall = {"oracle": [facts["oracle"]], best: [facts["best_arm"]], "random": [facts["random"]]}
@@ -79,17 +81,21 @@ def curves(ranking: Ranking, facts: Overview, colours: dict[str, Any]) -> Figure
     for axes, title in ((reward, "Reward a step"), (regret, "Cumulative regret")):
         axes.set(title=title, xlabel="step", xlim=(0, horizon))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    labels = [_short(finalist.trial.title, 52) for finalist in shown]
+    labels = [short(finalist.trial.title, 52) for finalist in shown]
     figure.legend(lines, labels, loc="outside lower center", ncols=3, fontsize=8.5)
     return figure
 
 
-def effects(rows: list[tuple[Trial, dict[str, Any]]]) -> Figure | None:
-    """Regret against each swept parameter. The line joins the best trial at each value."""
-    panels: dict[tuple[str, str], list[tuple[Any, float, float]]] = {}
+def effects(rows: list[tuple[Trial, dict[str, Any]]], objective: Objective) -> Figure | None:
+    """The objective against each swept parameter. The line joins the best trial at each value."""
+    panels: dict[tuple[str, str], list[tuple[Any, float, float, float]]] = {}
+    metric, better = objective.metric.removeprefix("mean_"), min if objective.minimise else max
     for trial, row in rows:
-        for name in trial.swept if "regret" in row else ():
-            point = (trial.parameters[name], row["regret"], row["regret_high"] - row["regret"])
+        for name in (
+            trial.swept if math.isfinite(mean := row.get(objective.metric, math.nan)) else ()
+        ):
+            reach = max(mean - row[f"{metric}_low"], 0), max(row[f"{metric}_high"] - mean, 0)
+            point = (trial.parameters[name], mean, *reach)
             panels.setdefault((trial.label, name), []).append(point)
     if not panels:
         return None
@@ -98,22 +104,22 @@ def effects(rows: list[tuple[Trial, dict[str, Any]]]) -> Figure | None:
     figure = Figure((WIDTH if columns > 1 else WIDTH / 2, 2.7 * lines))
     for number, ((label, name), points) in enumerate(panels.items(), start=1):
         axes = figure.add_subplot(lines, columns, number)
-        axes.set(title=_short(label, 36), xlabel=name, ylabel="regret")
-        values, regrets, margins = zip(*points, strict=True)
+        axes.set(title=short(label, 36), xlabel=name, ylabel=metric)
+        values, means, *margins = zip(*points, strict=True)
         if all(type(value) in (int, float) for value in values):
             if min(values) > 0 and max(values) / min(values) > 10:
                 axes.set_xscale("log")
                 axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
                 axes.xaxis.set_minor_formatter(NullFormatter())
             best: dict[Any, float] = {}
-            for value, regret in zip(values, regrets, strict=True):
-                best[value] = min(regret, best.get(value, math.inf))
+            for value, mean in zip(values, means, strict=True):
+                best[value] = better(mean, best.get(value, mean))
             axes.plot(*zip(*sorted(best.items()), strict=True), color=INK, linewidth=1)
         else:
-            values = tuple(_short(str(value), 16) for value in values)
+            values = tuple(short(str(value), 16) for value in values)
             axes.margins(x=0.3)
         faint = 0.9 if len(points) <= 20 else 0.35
-        axes.errorbar(values, regrets, margins, fmt="o", color=INK, ms=3.5, lw=0.8, alpha=faint)
+        axes.errorbar(values, means, margins, fmt="o", color=INK, ms=3.5, lw=0.8, alpha=faint)
     return figure
 
 
@@ -128,7 +134,7 @@ def choices(shares: dict[str, Array], facts: Overview) -> Figure:
     figure = Figure((WIDTH, 1.2 + 0.2 * len(arms)))
     panels = figure.subplots(1, len(shares), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (label, share) in zip(panels, shares.items(), strict=True):
-        axes.set_title(_short(label, 44))
+        axes.set_title(short(label, 44))
         if drifts:
             image = axes.imshow(
                 100 * share[:, arms].T, cmap="Blues", aspect="auto", vmin=0, vmax=most
@@ -143,14 +149,14 @@ def choices(shares: dict[str, Array], facts: Overview) -> Figure:
     if drifts:
         figure.colorbar(image, ax=panels, label="% of the period's steps", pad=0.015)
     panels[0].set_yticks(
-        np.arange(len(arms)), [_short(facts["arm_titles"][arm], 40) for arm in arms]
+        np.arange(len(arms)), [short(facts["arm_titles"][arm], 40) for arm in arms]
     )
     return figure
 
 
 def logs(ranking: Ranking, facts: Overview, colours: dict[str, Any]) -> Figure | None:
     """What policies logged in each period, such as how much `adaptive-its` inherited."""
-    leaders = _leaders(ranking, MOST_CURVES)
+    leaders = leaders(ranking, MOST_CURVES)
     series = [(f.trial.label, *log) for f in leaders for log in f.fresh.logs.items()][:3]
     if not series or facts["periods"] == 1:
         return None
@@ -159,7 +165,7 @@ def logs(ranking: Ranking, facts: Overview, colours: dict[str, Any]) -> Figure |
         figure.subplots(1, len(series), squeeze=False)[0], series, strict=True
     ):
         _band(axes, np.arange(facts["periods"]), values, colours[label])
-        axes.set(title=_short(label, 36), ylabel=_short(name, 30))
+        axes.set(title=short(label, 36), ylabel=short(name, 30))
         _label_periods(axes, facts)
     return figure
 
@@ -167,13 +173,16 @@ def logs(ranking: Ranking, facts: Overview, colours: dict[str, Any]) -> Figure |
 def ratings(facts: Facts) -> Figure:
     """The data's ratings beside the rewards of random choices."""
     found = {"Ratings in the data": facts["data_ratings"]} if "data_ratings" in facts else {}
-    found["Simulated rewards"] = facts["simulated_ratings"]
+    if "rows" in facts:
+        found = {"Rewards in the log": facts["data_ratings"]}
+    else:
+        found["Simulated rewards"] = facts["simulated_ratings"]
     figure = Figure((WIDTH / 2 * len(found), 2.5))
     panels = figure.subplots(1, len(found), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (title, spread) in zip(panels, found.items(), strict=True):
         width = 0.8 * np.diff(spread["levels"]).min() if len(spread["levels"]) > 1 else 0.8
         axes.bar(spread["levels"], 100 * np.array(spread["shares"]), width, color=INK)
-        axes.set(title=title, xlabel="rating")
+        axes.set(title=title, xlabel="reward" if "rows" in facts else "rating")
     panels[0].set_ylabel("%")
     return figure
 
@@ -184,7 +193,7 @@ def palette(labels: list[str]) -> dict[str, Any]:
     return dict(zip(dict.fromkeys(labels), cycle([*pairs[::2], *pairs[1::2]])))
 
 
-def _leaders(ranking: Ranking, most: int) -> list[Finalist]:
+def leaders(ranking: Ranking, most: int) -> list[Finalist]:
     shown = ranking.finalists[:most]
     if ranking.baseline in ranking.finalists[most:]:
         shown[-1] = ranking.baseline
@@ -202,5 +211,5 @@ def _label_periods(axes: Axes, facts: Overview) -> None:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda at, _: names.get(round(at), "")))
 
 
-def _short(text: str, width: int) -> str:
+def short(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "\N{HORIZONTAL ELLIPSIS}"

@@ -7,11 +7,12 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from recbandit.reporting import figures, words
+from recbandit.reporting import figures, log_figures, words
 from recbandit.reporting.conclusions import conclusion
 from recbandit.reporting.tables import Tables
 from recbandit_envs.core.arrays import Array
 from recbandit_tuning.evaluation.statistics import estimate
+from recbandit_tuning.sweep.log_ranking import LogRanking
 from recbandit_tuning.sweep.ranking import Ranking
 from recbandit_tuning.sweep.trial import slug
 
@@ -57,7 +58,12 @@ def _section(
     runner_up = ranking.baseline if ranking.baseline is not ranking.finalists[0] else None
     compared = [ranking.finalists[0], *([runner_up] if runner_up else ranking.finalists[1:2])]
     pulls = {finalist.trial.label: results.store.pulls(finalist.trial.key) for finalist in compared}
-    slate = ranking.setting.conditions.slate
+    # On a log a step is a row, which shows one arm.
+    slate = 1 if ranking.objective.on_log else ranking.setting.conditions.slate
+    if isinstance(ranking, LogRanking):
+        curves = log_figures.estimates(ranking, colours)
+    else:
+        curves = figures.curves(ranking, facts, colours)
     shares = {label: _shares(each, slate) for label, each in pulls.items() if each is not None}
     return {
         "ranking": ranking,
@@ -70,8 +76,8 @@ def _section(
             for f in ranking.finalists
         ],
         "most_regret": ranking.finalists[-1].fresh.regret or 1,
-        "curves": embed(f"{name}-curves", figures.curves(ranking, facts, colours)),
-        "effects": embed(f"{name}-parameters", figures.effects(rows)),
+        "curves": embed(f"{name}-curves", curves),
+        "effects": embed(f"{name}-parameters", figures.effects(rows, ranking.objective)),
         "choices": embed(f"{name}-arms", figures.choices(shares, facts) if shares else None),
         "logs": embed(f"{name}-logs", figures.logs(ranking, facts, colours)),
     }

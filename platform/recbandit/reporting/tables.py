@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from recbandit.reporting import columns
-from recbandit_envs.core.arrays import Floats
 from recbandit_tuning.conditions import CONDITIONS
-from recbandit_tuning.evaluation.measures import METRICS
+from recbandit_tuning.evaluation.measures import bounded
 from recbandit_tuning.evaluation.statistics import estimate
 from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.trial import Setting, Trial
@@ -57,20 +56,28 @@ class Tables:
             row |= measures.metrics
             baseline = best.get((trial.setting, results.labels[trial.setting][0]))
             if baseline and (reference := results.measures(baseline)):
-                gaps = objective.values(measures) - objective.values(reference)
-                row |= _with_interval("vs_baseline", gaps)
-        is_best = best.get((trial.setting, trial.label)) is trial
-        if is_best and (fresh := results.fresh_measures(trial)):
-            row |= _with_interval(f"fresh_{objective.metric}", objective.values(fresh))
-        if is_best and (real := results.real_rewards(trial)) is not None:
-            row |= _with_interval("real_reward", real)
+                row |= bounded("vs_baseline", objective.difference(measures, reference))
+        if best.get((trial.setting, trial.label)) is trial:
+            row |= self._as_finalist(trial)
+        return row
+
+    def _as_finalist(self, trial: Trial) -> Row:
+        results, objective, row = self.results, self.results.objective(trial.setting), Row()
+        if (fresh := results.fresh_measures(trial)) and objective.on_log:
+            tally = fresh.tallies[results.judging_rows(trial.setting)]
+            row |= bounded("real_reward", tally.self_normalised.estimate)
+            return row | bounded("vs_logged", tally.gain)
+        if fresh:
+            row |= bounded(f"fresh_{objective.metric}", estimate(objective.values(fresh)))
+        if (real := results.real_rewards(trial)) is not None:
+            row |= bounded("real_reward", estimate(real))
         return row
 
     @cached_property
     def comparisons(self) -> list[str]:
         """The columns that change with the rest of the sweep, apart from the rank."""
         objectives = self.results.record.objectives.values()
-        return list(dict.fromkeys(n for o in objectives for n in columns.comparisons(o.metric)))
+        return list(dict.fromkeys(n for o in objectives for n in columns.comparisons(o)))
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -78,7 +85,10 @@ class Tables:
         parameters = dict.fromkeys(
             n for t in trials for n in columns.parameter_columns(t.parameters)
         )
-        metrics = [name for name in METRICS if name not in columns.OUTCOME]
+        kinds = map(columns.metrics, self.results.record.objectives.values())
+        metrics = dict.fromkeys(
+            name for kind in kinds for name in kind if name not in columns.OUTCOME
+        )
         names = [*columns.BEFORE_PARAMETERS, *parameters, *metrics, *self.comparisons]
         table = pd.DataFrame([row for _, row in self.rows], columns=[*names, *columns.OUTCOME])
         for name in ("rank", *parameters):  # Without this, a gap turns 32 into 32.0.
@@ -94,9 +104,8 @@ class Tables:
             return pd.DataFrame(columns=names)
         lengths = [len(curve["step"]) for _, curve in found]
         labels = {name: np.repeat([row[name] for row, _ in found], lengths) for name in names}
-        values = {name: np.concatenate([curve[name] for _, curve in found]) for name in found[0][1]}
+        values = {  # A log's curves have no regret.
+            name: np.concatenate([c.get(name, np.full(len(c["step"]), np.nan)) for _, c in found])
+            for name in max((curve for _, curve in found), key=len)
+        }
         return pd.DataFrame(labels | values)
-
-
-def _with_interval(name: str, samples: Floats) -> dict[str, float]:
-    return dict(zip(columns.with_bounds(name), map(float, estimate(samples)), strict=True))

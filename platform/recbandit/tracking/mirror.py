@@ -193,10 +193,13 @@ def _metrics(points: Iterable[Point], when: int) -> list[Metric]:
 def _points(measures: Measures, stride: int) -> Iterator[Point]:
     """The curves at every `stride`-th checkpoint, the policy's logs and the final figures."""
     kept = slice((len(measures.curve_steps) - 1) % stride, None, stride)
-    totals = np.cumsum(measures.reward_curve.mean * np.diff(measures.curve_steps, prepend=0))
-    steps = measures.curve_steps[kept].tolist()
-    rewards = np.diff(totals[kept], prepend=0) / np.diff(steps, prepend=0)
-    for name, curve in (("reward", rewards), ("regret", measures.regret_curve.mean[kept])):
+    steps, rewards = measures.curve_steps[kept].tolist(), measures.reward_curve.mean
+    curves = {"reward": rewards[kept]}  # On a log, each point is from all rows so far.
+    if measures.regret_curve:
+        totals = np.cumsum(rewards * np.diff(measures.curve_steps, prepend=0))
+        curves["reward"] = np.diff(totals[kept], prepend=0) / np.diff(steps, prepend=0)
+        curves["regret"] = measures.regret_curve.mean[kept]
+    for name, curve in curves.items():
         yield from ((name, value, step) for value, step in zip(curve.tolist(), steps, strict=True))
     for name, by_period in measures.logs.items():
         values = enumerate(by_period.mean.tolist())

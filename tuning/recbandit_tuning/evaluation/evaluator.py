@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from recbandit_envs.core.log import Log
@@ -16,6 +18,22 @@ from recbandit_tuning.policies.policy import Policy
 
 Watch = Callable[[Log, Totals], None]
 """Follows a run. It is given each stretch of the log, and the totals at its end."""
+POLICY_STREAM, PROPENSITY_STREAM = 2, 3
+"""Users and noise are a seed's first two streams, so no policy can disturb them."""
+
+
+@dataclass(frozen=True)
+class LogKeeper:
+    """A watch whose logs are kept, and so need their propensities and open arms."""
+
+    write: Callable[[Log], None]
+
+    def __call__(self, log: Log, totals: Totals) -> None:
+        self.write(log)
+
+
+def policy_stream(seed: int, stream: int = POLICY_STREAM) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=(stream,))))
 
 
 class Evaluator(Protocol):
@@ -28,6 +46,10 @@ class Evaluator(Protocol):
 
     def check(self, policy: Policy) -> None:
         """Raise InputError if `policy` cannot be evaluated."""
+
+    def is_repeatable(self, policy: Policy) -> bool:
+        """Whether every seed has the same outcomes, so that many cost no more than one."""
+        return False
 
     def seconds_per_seed(self, policy: Policy) -> float:
         """A rough cost, by which a sweep divides its work among workers."""

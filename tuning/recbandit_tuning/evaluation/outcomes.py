@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,13 +25,49 @@ class Outcomes:
     seeds: Ints
     steps: Ints
     """Seeds x checkpoints."""
+    seconds: Floats
+    logs: dict[str, Floats]
+    """What the policy logged, each as seeds x periods."""
+
+    def to_arrays(self) -> dict[str, Array]:
+        own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return own | {f"log.{name}": values for name, values in self.logs.items()}
+
+    @staticmethod
+    def from_arrays(arrays: dict[str, Array]) -> "Outcomes":
+        kind = LoggedOutcomes if "tallies" in arrays else SimulatedOutcomes
+        logs = {name[4:]: values for name, values in arrays.items() if name.startswith("log.")}
+        return kind(**{name: arrays[name] for name in arrays if "." not in name}, logs=logs)
+
+    @staticmethod
+    def join(parts: Sequence["Outcomes"], seeds: Sequence[int]) -> "Outcomes":
+        """The rows for `seeds`, in that order."""
+        tables = [part.to_arrays() for part in parts]
+        names = set.intersection(*map(set, tables))
+        joined = {name: np.concatenate([table[name] for table in tables]) for name in sorted(names)}
+        row_of = {seed: row for row, seed in enumerate(joined["seeds"].tolist())}
+        rows = [row_of[seed] for seed in seeds]
+        return Outcomes.from_arrays({name: values[rows] for name, values in joined.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class LoggedOutcomes(Outcomes):
+    """On a log. The last axis of its sums has the fields of `tallies.Sums`."""
+
+    tallies: Floats
+    """Seeds x the log's two halves x groups x fields."""
+    running: Floats
+    """Seeds x checkpoints x fields: the sums so far."""
+    scale: Floats
+    """Seeds x the lowest and the highest reward."""
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedOutcomes(Outcomes):
     total_reward: Floats
     """Seeds x checkpoints: the sum of the steps' rewards so far."""
     total_regret: Floats
     """Seeds x checkpoints: the sum of the steps' regrets so far."""
-    seconds: Floats
-    logs: dict[str, Floats]
-    """What the policy logged, each as seeds x periods."""
     by_group: Floats | None = None
     """On real feedback, seeds x 2 x groups of users: their total rewards, then their steps."""
 
@@ -55,25 +91,6 @@ class Outcomes:
     def reward_curve(self) -> Floats:
         """The mean reward between each checkpoint and the one before."""
         return np.diff(self.total_reward, prepend=0) / np.diff(self.steps, prepend=0)
-
-    def to_arrays(self) -> dict[str, Array]:
-        own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return own | {f"log.{name}": values for name, values in self.logs.items()}
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> Self:
-        logs = {name[4:]: values for name, values in arrays.items() if name.startswith("log.")}
-        return cls(**{name: arrays[name] for name in arrays if "." not in name}, logs=logs)
-
-    @classmethod
-    def join(cls, parts: Sequence[Self], seeds: Sequence[int]) -> Self:
-        """The rows for `seeds`, in that order."""
-        tables = [part.to_arrays() for part in parts]
-        names = set.intersection(*map(set, tables))
-        joined = {name: np.concatenate([table[name] for table in tables]) for name in sorted(names)}
-        row_of = {seed: row for row, seed in enumerate(joined["seeds"].tolist())}
-        rows = [row_of[seed] for seed in seeds]
-        return cls.from_arrays({name: values[rows] for name, values in joined.items()})
 
 
 class Played(NamedTuple):
@@ -123,15 +140,20 @@ class Ledger:
 
     def outcomes(self, seed: int, seconds: float, period_logs: list[dict[str, float]]) -> Outcomes:
         total_reward, total_regret = self._noted[:, None]
-        return Outcomes(
+        return SimulatedOutcomes(
             seeds=np.array([seed]),
             steps=self._checkpoints[None],
             total_reward=total_reward,
             total_regret=total_regret,
             seconds=np.array([seconds]),
             by_group=self._by_group,
-            logs={
-                name: np.array([[log.get(name, np.nan) for log in period_logs]], float)
-                for name in {name for log in period_logs for name in log}
-            },
+            logs=by_period(period_logs),
         )
+
+
+def by_period(period_logs: list[dict[str, float]]) -> dict[str, Floats]:
+    """One seed's `Outcomes.logs`."""
+    return {
+        name: np.array([[log.get(name, np.nan) for log in period_logs]], float)
+        for name in {name for log in period_logs for name in log}
+    }

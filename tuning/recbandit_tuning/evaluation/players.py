@@ -9,7 +9,7 @@ from recbandit_envs.core.compiled import inlined
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.request import Request
 from recbandit_envs.world.visits import Visits, log_of, with_lists
-from recbandit_tuning.evaluation.loop import Loop, compile_loop, make_loop
+from recbandit_tuning.evaluation.loop import Choose, Learn, Loop, compile_loop, make_loop
 from recbandit_tuning.evaluation.oracle import Oracle
 from recbandit_tuning.policies.batch import BatchPolicy
 from recbandit_tuning.policies.best_arms import Scoreboard, best_arms
@@ -54,7 +54,7 @@ class PythonPlayer(Player):
         self.update = method(policy, "update")
         self.writes_choose = overrides(policy, "choose")
         self.learns_in_loop = not overrides(policy, "learn")
-        self.loop = make_loop(PythonPlayer.choose, PythonPlayer.learn)
+        self.loop = make_loop(type(self).choose, PythonPlayer.learn)
         self._block: Visits | None = None
 
     def play(
@@ -109,6 +109,11 @@ class CompiledPlayer(Player):
 
 @cache
 def _loop_for(algorithm: Algorithm) -> Loop:
+    return compile_loop(*compiled_steps(algorithm), algorithm)
+
+
+def compiled_steps(algorithm: Algorithm) -> tuple[Choose, Learn]:
+    """For a player that is the tuple (state, rng, scoreboard)."""
     score, learn_one = algorithm
 
     @inlined
@@ -122,7 +127,7 @@ def _loop_for(algorithm: Algorithm) -> Loop:
         state, rng, _ = player
         learn_one(state, user, context, arm, reward, rng)
 
-    return compile_loop(choose, learn, algorithm)
+    return choose, learn
 
 
 class BatchPlayer(Player):
@@ -137,14 +142,14 @@ class BatchPlayer(Player):
         self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int, cycle: int
     ) -> None:
         contexts, masks = visits.contexts[first:stop], visits.masks[visits.mask_index[first:stop]]
-        preferences = self.policy.preferences(contexts, masks, self.policy.problem.slate)
-        self._offered = masks
-        _batch_loop(((preferences, masks, first),), visits, arms, rewards, first, stop, cycle)
+        self.preferences = self.policy.preferences(contexts, masks, self.policy.problem.slate)
+        self.offered = masks
+        _batch_loop(((self.preferences, masks, first),), visits, arms, rewards, first, stop, cycle)
 
     def feedback(self, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int) -> Log:
         """With the open arms, which a policy gradient needs. It follows `play` of those steps."""
         log = super().feedback(visits, arms, rewards, first, stop)
-        log.open_arms = self._offered[log.step - visits.first_step - first]
+        log.open_arms = self.offered[log.step - visits.first_step - first]
         return log
 
 

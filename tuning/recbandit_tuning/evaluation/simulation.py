@@ -14,7 +14,13 @@ from recbandit_envs.world.passes import pass_length, visit_counts
 from recbandit_envs.world.traffic import Traffic, even_periods
 from recbandit_envs.world.visits import Visits, log_of, regrets, step_rewards
 from recbandit_tuning.conditions import Conditions
-from recbandit_tuning.evaluation.evaluator import Evaluator, Watch
+from recbandit_tuning.evaluation.evaluator import (
+    PROPENSITY_STREAM,
+    Evaluator,
+    LogKeeper,
+    Watch,
+    policy_stream,
+)
 from recbandit_tuning.evaluation.feedback import FeedbackQueue
 from recbandit_tuning.evaluation.loop import NO_LEARNING
 from recbandit_tuning.evaluation.measures import REAL_REGRET, REGRET
@@ -22,12 +28,11 @@ from recbandit_tuning.evaluation.oracle import SelfPlaying
 from recbandit_tuning.evaluation.outcomes import Ledger, Outcomes, Played
 from recbandit_tuning.evaluation.people import deal
 from recbandit_tuning.evaluation.players import player_for
+from recbandit_tuning.evaluation.propensities import Recorder
 from recbandit_tuning.policies.built_in import BuiltInPolicy, traits
 from recbandit_tuning.policies.policy import Policy, begin
 from recbandit_tuning.policies.warm_start import WarmStarter
 
-POLICY_STREAM = 2
-"""Users and noise are a seed's first two streams, so no policy can disturb them."""
 MAX_HELD_REWARDS = 10**7
 
 
@@ -68,15 +73,17 @@ class Simulation(Evaluator):
 
     def __call__(self, policy: Policy, seed: int, watch: Watch | None = None) -> Outcomes:
         began = time.perf_counter()
-        stream = np.random.SeedSequence(seed, spawn_key=(POLICY_STREAM,))
-        begin(policy, self.problem, np.random.Generator(np.random.SFC64(stream)))
+        begin(policy, self.problem, policy_stream(seed))
         self._warm_start(policy)
         feedback, ledger = FeedbackQueue(policy), Ledger(self.problem.steps, self._groups)
         if isinstance(policy, SelfPlaying):
             run = policy.play(self.environment, seed)
         else:
-            blocks = self._traffic(seed).blocks(self.problem.steps)
-            run = self._play(policy, blocks, feedback, keep_log=watch is not None)
+            blocks, recorder = self._traffic(seed).blocks(self.problem.steps), None
+            if isinstance(watch, LogKeeper):
+                stream = policy_stream(seed, PROPENSITY_STREAM)
+                recorder = Recorder(policy, stream, self.environment.closes_arms)
+            run = self._play(policy, blocks, feedback, watch is not None, recorder)
         for played in run:
             ledger.add(played)
             if watch and played.log:
@@ -89,14 +96,22 @@ class Simulation(Evaluator):
         return Traffic(self.environment, np.random.default_rng(seed), self.problem.slate)
 
     def _play(
-        self, policy: Policy, blocks: Iterable[Visits], feedback: FeedbackQueue, keep_log: bool
+        self,
+        policy: Policy,
+        blocks: Iterable[Visits],
+        feedback: FeedbackQueue,
+        keep_log: bool,
+        recorder: Recorder | None = None,
     ) -> Iterator[Played]:
         """Send each block through the loop. The policy learns once in every `cycle` steps."""
-        player, update_every = player_for(policy), self.conditions.update_every
+        player = recorder.player if recorder else player_for(policy)
+        update_every = self.conditions.update_every
         cycle = update_every if update_every > 1 else player.batch_size
         for visits in blocks:
             steps, rows = len(visits.users), visits.offsets[-1]
             block = (visits, np.empty(rows, np.int64), np.empty(rows))
+            if recorder:
+                recorder.begin(visits)
             first = 0
             while first < steps:
                 into_cycle = (visits.first_step + first) % cycle
@@ -110,7 +125,13 @@ class Simulation(Evaluator):
                     player.play(*block, first, stop, NO_LEARNING)
                     feedback.hold(player.feedback(*block, first, stop))
                 first = stop
-            yield played_steps(*block, 0, steps, keep_log)
+            played = played_steps(*block, 0, steps, keep_log)
+            if recorder and (log := played.log):
+                log.propensity, log.open_arms = (
+                    recorder.chances,
+                    recorder.open_arms(visits, log.arm),
+                )
+            yield played
 
 
 def within_a_pass(environment: Environment, conditions: Conditions) -> Conditions:
@@ -131,16 +152,3 @@ def played_steps(
         users=visits.users[first:stop],
         log=log_of(visits, arms, rewards, first, stop) if keep_log else None,
     )
-
-
-def evaluator_for(environment: Environment, conditions: Conditions) -> Evaluator:
-    """The evaluator for the evidence that an environment holds."""
-    return Simulation(environment, conditions)
-
-
-def real_evaluator_for(environment: Environment, conditions: Conditions) -> Evaluator | None:
-    """The evaluator on its users' held-out feedback, if any user has enough of that."""
-    observed = environment.observed
-    if observed is None or not visit_counts(observed, conditions.slate).any():
-        return None
-    return Simulation(observed, conditions)

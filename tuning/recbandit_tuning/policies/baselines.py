@@ -70,6 +70,9 @@ class StaticPolicy(CompiledPolicy):
     def learnt_state(self) -> None:
         return None
 
+    def random_share(self) -> float:
+        return 0.0
+
     def scores(self, contexts: Floats) -> Floats:
         return np.tile(self._state.shared, (len(contexts), 1))
 
@@ -82,22 +85,6 @@ class Random(StaticPolicy):
 
     def initial_state(self) -> ScoreTable:
         return ScoreTable.for_everyone(np.zeros(self.problem.arms))
-
-
-class Popular(StaticPolicy):
-    """Shows everyone the arms with the best mean reward in the history."""
-
-    def check(self, problem: Problem) -> None:
-        if problem.history is None:
-            raise InputError(
-                "popular needs a history of users' ratings, and this environment has none; "
-                "it takes task: contextual, and a split other than none or a first_period"
-            )
-
-    def initial_state(self) -> ScoreTable:
-        self.check(self.problem)
-        assert self.problem.history
-        return ScoreTable.for_everyone(self.problem.history.shrunken_means(self.problem.low)[0])
 
 
 class Newest(StaticPolicy):

@@ -4,14 +4,18 @@ Such a policy does not change between batches, so it can weigh the arms for many
 array operation. The simulator's loop then makes each choice from those preferences.
 """
 
+import copy
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats, Ints, Mask
 from recbandit_envs.core.request import Request
 from recbandit_tuning.policies.built_in import BuiltInPolicy
+
+if TYPE_CHECKING:
+    from recbandit_tuning.policies.slate_chances import Slates
 
 
 class Preferences(NamedTuple):
@@ -43,3 +47,12 @@ class BatchPolicy(BuiltInPolicy):
         slate = np.empty(k, np.int64)
         sample_slate(self.preferences(context[None], open_arms[None], k), 0, open_arms, slate)
         return slate
+
+    def slates(self, request: Request, k: int, draws: int, rng: np.random.Generator) -> "Slates":
+        from recbandit_tuning.policies.sampling import sample_slates
+        from recbandit_tuning.policies.slate_chances import Drawn
+
+        twin = copy.copy(self)  # Weighing the arms draws numbers, and may count a step.
+        twin.rng, (_, context, open_arms) = rng, request
+        preferences = twin.preferences(context[None], open_arms[None], k)
+        return Drawn(sample_slates(preferences, 0, open_arms, rng.random((draws, k, 2))))

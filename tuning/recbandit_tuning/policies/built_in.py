@@ -1,6 +1,6 @@
 """What built-in policies tell the framework, beyond what a user's policy has to."""
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -8,9 +8,13 @@ from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import History
 from recbandit_envs.core.problem import Problem
+from recbandit_envs.core.request import Request
 from recbandit_tuning.policies.methods import method
 from recbandit_tuning.policies.policy import Policy
 from recbandit_tuning.policies.replay import replay
+
+if TYPE_CHECKING:
+    from recbandit_tuning.policies.slate_chances import Slates
 
 
 class Traits:
@@ -28,6 +32,10 @@ class Traits:
         """A rough cost of showing one arm, by which a sweep divides its work among workers."""
         return 2e-5
 
+    def random_share(self) -> float | None:
+        """The share of its slates that are uniformly random, if that and ties are all it draws."""
+        return None
+
     def helper_cpus(self) -> int | None:
         """How many more CPUs it takes from Ray, or None if it does not use Ray itself."""
         return None
@@ -40,6 +48,10 @@ class BuiltInPolicy(Traits, Policy):
     def learn_history(self, history: History) -> None:
         """A warm start. What it learns afterwards is live feedback."""
         replay(self, history)
+
+    def slates(self, request: Request, k: int, draws: int, rng: np.random.Generator) -> "Slates":
+        """Its distribution for a request, from so many `draws` if need be. It is left as it was."""
+        raise NotImplementedError
 
     def scores_for(self, users: Ints, contexts: Floats) -> Floats:
         """Like `scores`, for a policy to which it matters who the users are."""

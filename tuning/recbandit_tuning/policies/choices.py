@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from recbandit_envs.core.arrays import Mask
+from recbandit_envs.core.arrays import Ints, Mask
 from recbandit_envs.core.request import Request
 from recbandit_tuning.policies.methods import method
-from recbandit_tuning.policies.pickling import copy_of
+from recbandit_tuning.policies.pickling import copies_of, copy_of, pickled_state
 
 INTEGERS = (int, np.integer)
 
@@ -41,6 +41,20 @@ def select_slate(policy: Any, select: Callable[..., Any], request: Request, k: i
         left[arm] = False
         slate.append(arm)
     return slate
+
+
+def redrawn_slates(policy: Any, request: Request, k: int, draws: int, rng: Any) -> Ints:
+    """Draws x positions: what copies of the policy choose, with `rng` in place of its own."""
+    copies, slates = copies_of(policy, rng), []
+    twin = next(copies)
+    before = pickled_state(twin)
+    for draw in range(draws):
+        slates.append(checked_slate(twin, request, k))
+        if not draw:
+            choosing_changes_it = pickled_state(twin) != before
+        if choosing_changes_it:
+            twin = next(copies)
+    return np.array(slates)
 
 
 class Ranker:

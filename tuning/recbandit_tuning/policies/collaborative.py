@@ -279,6 +279,9 @@ class Collaborative(CompiledPolicy):
         super().restore(rest)
         self._age()
 
+    def random_share(self) -> float:
+        return 0.0
+
     def seconds_per_step(self, problem: Problem) -> float:
         return 3e-6 + 6e-9 * problem.arms
 

@@ -21,6 +21,7 @@ from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import UNKNOWN_USER, Request
 from recbandit_tuning.policies.best_arms import Rng, Scoreboard, best_arm, best_arms
 from recbandit_tuning.policies.built_in import BuiltInPolicy
+from recbandit_tuning.policies.slate_chances import Drawn, Ranked, Slates, WithRandom
 
 MAX_STATE_BYTES = 4 * 2**30
 
@@ -72,6 +73,22 @@ class CompiledPolicy(BuiltInPolicy):
         contexts, rewards = (np.array(c, np.float64, order="C") for c in (log.context, log.reward))
         _kernels(self.algorithm).learn(self.boxed(), users, contexts, arms, rewards)
 
+    def slates(self, request: Request, k: int, draws: int, rng: Rng) -> Slates:
+        request, share = self.problem.checked_request(request, k), self.random_share()
+        board, slates = Scoreboard.empty(self.problem.arms), np.empty((draws, k), np.int64)
+        redraw = _kernels(self.algorithm).redraw
+        redraw(self.ranking_state(), rng, board, *request, slates if share is None else slates[:1])
+        if share is None:
+            return Drawn(slates)
+        return WithRandom(Ranked(board.scores, request.open_arms, k), share, request.open_arms, k)
+
+    def ranking_state(self) -> Any:
+        """The state, with which it shows none of its `random_share`. The arrays are its own."""
+        return self._state
+
+    def tighten(self, rows_learnt: int) -> None:
+        """A chance, now and then in a long log, to do what speeds up scoring and changes no choice."""
+
     def snapshot(self) -> dict[str, Array]:
         own = {name: array.copy() for name, array in _arrays(self.learnt_state(), "state")}
         return super().snapshot() | own
@@ -94,9 +111,11 @@ class CompiledPolicy(BuiltInPolicy):
         Handing numba those three takes 20 microseconds, and handing it the list takes one.
         """
         if self._box is None:
-            board = Scoreboard.empty(self.problem.arms)
-            self._box = _kernels(self.algorithm).box((self._state, self.rng, board))
+            self._box = _kernels(self.algorithm).box(self.unboxed())
         return self._box
+
+    def unboxed(self) -> tuple[Any, Rng, Scoreboard]:
+        return self._state, self.rng, Scoreboard.empty(self.problem.arms)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_box": None}
@@ -125,6 +144,7 @@ class _Kernels(NamedTuple):
     select: Any
     update: Any
     choose: Any
+    redraw: Any
     learn: Any
 
 
@@ -152,10 +172,23 @@ def _kernels(algorithm: Algorithm) -> _Kernels:
         best_arms(board, open_arms, rng, slate)
         return slate
 
+    def redraw(
+        state: Any,
+        rng: Rng,
+        board: Scoreboard,
+        user: int,
+        context: Floats,
+        mask: Mask,
+        slates: Ints,
+    ) -> None:
+        for slate in slates:
+            score(state, Request(user, context, mask), len(slate), rng, board.scores)
+            best_arms(board, mask, rng, slate)
+
     def learn(box: Any, users: Ints, contexts: Floats, arms: Ints, rewards: Floats) -> None:
         state, rng, _ = box[0]
         for row in range(len(arms)):
             learn_one(state, users[row], contexts[row], arms[row], rewards[row], rng)
 
-    functions: list[Any] = [box, select, update, choose, learn]
+    functions: list[Any] = [box, select, update, choose, redraw, learn]
     return _Kernels(*(kernel(function, algorithm) for function in functions))

@@ -79,6 +79,12 @@ class EpsilonGreedy(CountingPolicy):
         pulls, totals = np.zeros((2, self.problem.arms))
         return GreedyState(pulls, totals, self.epsilon)
 
+    def random_share(self) -> float:
+        return self.epsilon
+
+    def ranking_state(self) -> GreedyState:
+        return GreedyState(self._state.pulls, self._state.totals, 0.0)
+
 
 @inlined
 def upper_bound(state: UcbState, request: Request, k: int, rng: Rng, scores: Floats) -> None:
@@ -97,6 +103,9 @@ class Ucb(CountingPolicy):
     def initial_state(self) -> UcbState:
         pulls, totals = np.zeros((2, self.problem.arms))
         return UcbState(pulls, totals, self.exploration * (self.problem.high - self.problem.low))
+
+    def random_share(self) -> float:
+        return 0.0
 
 
 @inlined
@@ -138,3 +147,6 @@ class BetaThompson(CountingPolicy):
 
     def scores(self, contexts: Floats) -> Floats:
         return np.tile((1 + self._state.totals) / (2 + self._state.pulls), (len(contexts), 1))
+
+    def seconds_per_step(self, problem: Problem) -> float:
+        return 1e-7 + 5e-8 * problem.arms

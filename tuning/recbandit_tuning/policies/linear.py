@@ -68,6 +68,17 @@ class LinearPolicy(CompiledPolicy):
         if self.model == "per-arm":
             linear_per_arm.tighten_bounds(self._state)
 
+    def start(self) -> None:
+        super().start()
+        self._next_tightening = 0
+
+    def tighten(self, rows_learnt: int) -> None:
+        """Each costs as much as scoring some rows for every feature, so they grow ever rarer."""
+        least_gap = 100 * (self.problem.features + 1)
+        if self.model == "per-arm" and rows_learnt >= max(self._next_tightening, least_gap):
+            linear_per_arm.compare_with_typical(self._state)
+            self._next_tightening = rows_learnt + max(least_gap, min(rows_learnt // 8, 2**18))
+
     def scores(self, contexts: Floats) -> Floats:
         predictions = MODELS[self.model].predict(self._state, self.problem, contexts)
         return predictions + self._state.posterior.shift.size
@@ -84,6 +95,9 @@ class LinUcb(LinearPolicy):
 
     exploration: float = Field(1.5, ge=0, description="The bound, in posterior deviations")
     _samples = False
+
+    def random_share(self) -> float:
+        return 0.0
 
 
 class LinTs(LinearPolicy):

@@ -27,6 +27,8 @@ from recbandit_tuning.policies.shift import Shift, is_tracked, no_shift, track
 
 MARGIN = 1 + 1e-9
 """Keeps a bound a bound, whatever the rounding."""
+MOST_COMPARED = 2**23
+"""The entries of all arms' covariances, above which `compare_with_typical` takes too much memory."""
 
 
 class Posterior(NamedTuple):
@@ -53,6 +55,10 @@ class State(NamedTuple):
     prior: Prior
     intercept_bounds: Floats
     """For each arm, no less than the deviation of its intercept. The prior's is always valid."""
+    typical: Floats
+    """One row of roots, for a covariance that is like the arms'."""
+    ratios: Floats
+    """For each arm, no less than its deviation over the typical one at any input. Or infinite."""
     encoder: Encoder
     scratch: Scratch
     ridge: float
@@ -70,6 +76,8 @@ def initial_state(
         Posterior(*prior.models(problem.arms), prior_noise(problem), no_shift()),
         prior,
         np.full(problem.arms, INTERCEPT_RIDGE**-0.5 * MARGIN),
+        prior.models(1)[1],
+        np.full(problem.arms, np.inf),
         Encoder.of(problem.by_direction, problem.centre, problem.spread),
         Scratch(means, shocks, bounds, top, gain=np.zeros(problem.features + 1)),
         ridge,
@@ -89,6 +97,7 @@ def inherit(state: State, share: float) -> None:
     """Keep a share of each arm's evidence."""
     (weights, roots, _, _), (means, precisions) = state.posterior, state.prior
     scratch, untouched = np.empty((2, len(means))), precisions[0] ** -0.5
+    state.ratios[:] = np.inf
     for arm in range(len(roots)):
         if roots[arm, 0] < untouched * (1 - 1e-9):  # Any reward makes this entry smaller.
             fade(weights, roots, arm, share, means, precisions, scratch)
@@ -98,8 +107,28 @@ def inherit(state: State, share: float) -> None:
 @kernel
 def tighten_bounds(state: State) -> None:
     """For a posterior that was put in place. The prior's bounds would rule out no arm."""
+    state.ratios[:] = np.inf
     for arm in range(len(state.intercept_bounds)):
         _bound_intercept(state, arm)
+
+
+def compare_with_typical(state: State) -> None:
+    """Bound each arm's deviation by a multiple of one that is shared. Learning keeps that true.
+
+    It matters on a log, where every arm is about as well known, so the other bounds rule out none.
+    """
+    roots, size = state.posterior.roots, len(state.encoder.x)
+    if 2 * roots.size > MOST_COMPARED or size < 4:
+        return
+    columns, rows = np.tril_indices(size)
+    dense = np.zeros((len(roots), size, size))
+    dense[:, rows, columns] = roots
+    inverses = np.linalg.inv(dense).reshape(-1, size)
+    lower = np.linalg.cholesky(inverses.T @ inverses / len(roots))  # Of the mean precision.
+    state.typical[0] = np.linalg.inv(lower.T)[rows, columns]
+    relative = lower.T @ dense
+    largest = np.linalg.eigvalsh(relative @ relative.transpose(0, 2, 1))[:, -1]
+    state.ratios[:] = np.sqrt(largest) * (1 + 1e-6)
 
 
 @inlined
@@ -132,9 +161,10 @@ def score(state: State, request: Request, k: int, rng: Rng, scores: Floats) -> N
 
     # The slopes are no more uncertain than their prior, and a sum no more than its two parts.
     slopes = np.sqrt(squares / state.ridge) * MARGIN
+    typical = deviation(state.typical, 0, x) if state.ratios[0] < np.inf else 1.0
     for arm in range(arms):
-        bound = means[arm] + max(shocks[arm], 0.0) * (state.intercept_bounds[arm] + slopes)
-        scores[arm] = bounds[arm] = bound
+        widest = min(state.intercept_bounds[arm] + slopes, state.ratios[arm] * typical)
+        scores[arm] = bounds[arm] = means[arm] + max(shocks[arm], 0.0) * widest
 
     # The arms with the k highest bounds go first, since they are likely to rule out the most.
     find_top(bounds, open_arms, -np.inf, top, k)

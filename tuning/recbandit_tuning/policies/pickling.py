@@ -5,6 +5,7 @@ import pickle
 import pkgutil
 import socket
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
 from types import MemberDescriptorType
@@ -48,12 +49,18 @@ def load_attributes(policy: Any, data: bytes) -> None:
 
 def copy_of(policy: Any) -> Any:
     """A copy with a generator of its own. It shares only what cannot be pickled."""
+    return next(copies_of(policy, np.random.default_rng(0)))
+
+
+def copies_of(policy: Any, rng: np.random.Generator) -> Iterator[Any]:
+    """Any number of those, from one pickle, which all draw from `rng`."""
     data, left_out = _dump_what_can_be(policy)
-    copy = object.__new__(type(policy))
-    vars(copy).update(problem=policy.problem, rng=np.random.default_rng(0))
-    load_attributes(copy, data)
-    _set_attributes(copy, {name: value for name, (value, _) in left_out.items()})
-    return copy
+    while True:
+        copy = object.__new__(type(policy))
+        vars(copy).update(problem=policy.problem, rng=rng)
+        load_attributes(copy, data)
+        _set_attributes(copy, {name: value for name, (value, _) in left_out.items()})
+        yield copy
 
 
 def _dump_what_can_be(policy: Any) -> tuple[bytes, dict[str, tuple[Any, Exception | None]]]:

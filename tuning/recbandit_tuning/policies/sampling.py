@@ -26,6 +26,17 @@ def sample_slate(preferences: Preferences, step: int, open_arms: Mask, slate: In
         slate[position], left[arm] = arm, False
 
 
+@kernel
+def sample_slates(preferences: Preferences, step: int, open_arms: Mask, draws: Floats) -> Ints:
+    """Other slates for one step, from `draws` of the shape slates x positions x 2."""
+    (values, proportional, epsilons, _), own = preferences, slice(step, step + 1)
+    slates = np.empty(draws.shape[:2], np.int64)
+    for index in range(len(slates)):
+        again = Preferences(values[own], proportional, epsilons[own], draws[index : index + 1])
+        sample_slate(again, 0, open_arms, slates[index])
+    return slates
+
+
 @inlined
 def _proportional(weights: Floats, allowed: Mask, draw: float) -> int:
     total = 0.0

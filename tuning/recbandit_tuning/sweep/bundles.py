@@ -16,6 +16,8 @@ class Chunk(NamedTuple):
     seeds: range
     seconds: float
     helper_cpus: int
+    is_divisible: bool = True
+    """It is not if all of its seeds come from one run."""
 
 
 Bundle = list[Chunk]
@@ -28,7 +30,9 @@ def bundled(gaps: list[Chunk], alone: set[str]) -> list[Bundle]:
     bundles: list[Bundle] = []
     room = 0.0
     for gap in sorted(gaps, key=lambda gap: -gap.seconds / len(gap.seeds)):
-        size = math.ceil(len(gap.seeds) / math.ceil(gap.seconds / target))
+        size = math.ceil(
+            len(gap.seeds) / (math.ceil(gap.seconds / target) if gap.is_divisible else 1)
+        )
         is_alone = gap.trial.key in alone
         for start in range(0, len(gap.seeds), size):
             seeds = gap.seeds[start : start + size]

@@ -16,7 +16,7 @@ from recbandit_tuning.sweep.bundles import Bundle
 from recbandit_tuning.sweep.dispatcher import Dispatcher
 from recbandit_tuning.sweep.events import Event
 from recbandit_tuning.sweep.schedule import Schedule
-from recbandit_tuning.sweep.worker import OpaqueBundle, WorkerContext, run_bundle
+from recbandit_tuning.sweep.worker import OpaqueBundle, WorkerContext, run_bundle, shared
 
 Result = TypeVar("Result")
 
@@ -127,7 +127,7 @@ def execute(schedule: Schedule, first: list[Bundle], listen: Callable[[Event], N
     context = WorkerContext(
         store=results.store,
         sweep_id=results.record.id,
-        environments={name: ray.put(pickle.dumps(env)) for name, env in plan.environments.items()},
+        environments={name: shared(env) for name, env in plan.environments.items()},
         code={entry.policy: entry.code for entry in plan.spec.entries if entry.code},
         files={path: ray.put(file) for path, file in plan.files.items()},
         threads=plan.spec.cpus,

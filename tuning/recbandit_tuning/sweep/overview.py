@@ -19,6 +19,10 @@ def overview_of(environment: Environment, asked: Collection[Conditions]) -> Over
     names = {"arm_titles": environment.arm_titles, "period_names": environment.periods}
     catalogue = environment.catalogue and environment.catalogue.ids
     ids = (environment.user_ids, environment.arm_ids, environment.feature_names, catalogue)
+    if environment.is_log:
+        return cast(
+            Overview, {**environment.describe(), **names, "names_digest": digest(names, ids)}
+        )
     by_slate = {
         str(slate): {**reference_levels(environment, slate), **_by_period(environment, slate)}
         for slate in sorted({each.slate for each in asked})

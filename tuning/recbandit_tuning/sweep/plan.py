@@ -14,7 +14,7 @@ from recbandit_envs.world.environment import Environment
 from recbandit_tuning.artifacts.imports import own_code_digest
 from recbandit_tuning.artifacts.parameter_files import ParameterFile, paths_of, with_paths_as_text
 from recbandit_tuning.evaluation.evaluator import Evaluator
-from recbandit_tuning.evaluation.simulation import evaluator_for, real_evaluator_for
+from recbandit_tuning.evaluation.evidence import evaluator_for, real_evaluator_for
 from recbandit_tuning.policies.built_in import traits
 from recbandit_tuning.policies.parameters import parameters_of
 from recbandit_tuning.policies.policy import Policy
@@ -56,10 +56,11 @@ class Plan:
         self.spec, self.environments = spec, environments
         self.evaluators: dict[Setting, Evaluator] = {}
         """By setting, whose steps may have been cut."""
-        for name, conditions in product(environments, spec.conditions):
-            with naming(name):
-                evaluator = evaluator_for(environments[name], conditions)
-            self.evaluators[Setting(name, evaluator.conditions)] = evaluator
+        for name, built in environments.items():
+            for conditions in spec.conditions_for(built):
+                with naming(name):
+                    evaluator = evaluator_for(built, conditions)
+                self.evaluators[Setting(name, evaluator.conditions)] = evaluator
         self.real_evaluators = {
             setting: real
             for setting in self.evaluators
@@ -67,7 +68,7 @@ class Plan:
         }
         baselines = {
             "popular": [name for name, built in environments.items() if built.has_history],
-            "newest": [name for name, built in environments.items() if built.lifespans],
+            "newest": [name for name, built in environments.items() if built.has_timeline],
         }
         self.entries = spec.entries_with(baselines)
         self.branches = [
@@ -86,11 +87,12 @@ class Plan:
             if setting.environment in entry.environments:
                 with naming(f"{entry.label} on {setting.environment}"):
                     corners = self._checked_corners(entry, evaluator)
-                seconds[setting] += max(map(evaluator.seconds_per_seed, corners))
+                drawing = (policy for policy in corners if not evaluator.is_repeatable(policy))
+                seconds[setting] += max(map(evaluator.seconds_per_seed, drawing), default=0.0)
                 helpers = max(traits(policy).helper_cpus() or 0 for policy in corners)
                 self.cpus = max(self.cpus, spec.cpus + helpers)
         self.fresh_seeds = {
-            setting: spec.fresh_seeds or default_fresh_seeds(spec.seeds, per_seed)
+            setting: spec.fresh_seeds or self._affordable_seeds(setting, per_seed)
             for setting, per_seed in seconds.items()
         }
         self._contents = {
@@ -145,10 +147,14 @@ class Plan:
         for best in results.best_of(trial for branch in branches for trial in branch.trials):
             if best.is_users and not self.spec.fresh_seeds and (first := results.measures(best)):
                 # The estimate knew nothing of this policy, which has now been timed.
-                affordable = default_fresh_seeds(self.spec.seeds, first.seconds / self.spec.seeds)
+                affordable = self._affordable_seeds(best.setting, first.seconds / self.spec.seeds)
                 counts, slug = results.record.fresh_seeds_by_setting, best.setting.slug
                 counts[slug] = min(counts[slug], affordable)
             yield self._fresh_stage([best, *filter(None, [results.real_trial(best)])], results)
+
+    def _affordable_seeds(self, setting: Setting, seconds_per_seed: float) -> int:
+        on_log = self.evaluators[setting].objective.on_log
+        return default_fresh_seeds(self.spec.seeds, seconds_per_seed, on_log)
 
     def _control_track(self, control: Trial, results: Results) -> Track:
         yield Stage([], results.seeds)  # So that a resumed sweep's timings come first.
@@ -196,6 +202,7 @@ class Plan:
     def chunk(self, trial: Trial, seeds: range) -> Chunk:
         policy = make_policy(trial.policy, trial.parameters)
         evaluators = self.real_evaluators if trial.is_real_check else self.evaluators
-        per_seed = evaluators[trial.setting].seconds_per_seed(policy)
-        seconds = CHUNK_SECONDS + len(seeds) * per_seed
-        return Chunk(trial, seeds, seconds, traits(policy).helper_cpus() or 0)
+        evaluator = evaluators[trial.setting]
+        runs = 1 if evaluator.is_repeatable(policy) else len(seeds)
+        seconds = CHUNK_SECONDS + runs * evaluator.seconds_per_seed(policy)
+        return Chunk(trial, seeds, seconds, traits(policy).helper_cpus() or 0, runs > 1)

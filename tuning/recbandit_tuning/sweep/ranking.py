@@ -7,6 +7,7 @@ from typing import Literal
 from recbandit_envs.core.arrays import Floats
 from recbandit_tuning.evaluation.measures import Measures, Objective
 from recbandit_tuning.evaluation.statistics import Estimate, contenders, estimate
+from recbandit_tuning.evaluation.tallies import Tally
 from recbandit_tuning.registry import NOT_LEARNING
 from recbandit_tuning.sweep.fresh_seeds import ENOUGH_SEEDS
 from recbandit_tuning.sweep.trial import Setting, Trial
@@ -22,6 +23,8 @@ class Finalist:
     """What it is ranked on: by seed in a simulation, and by group of users on real feedback."""
     real: Floats | None
     """Its reward a step on real feedback, by group of users, if it has run on any."""
+    tally: Tally | None = None
+    """On a log, its sums over the rows that judge. `losses` is then their one loss."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,16 @@ class Ranking:
 
     @property
     def seeds(self) -> int:
-        return len(self.leader.fresh.regrets)
+        return self.leader.fresh.seeds
+
+    @property
+    def has_enough_seeds(self) -> bool:
+        return self.seeds >= ENOUGH_SEEDS
+
+    @property
+    def is_refuted(self) -> bool:
+        """Whether real feedback is against the leader."""
+        return bool(self.real_gain and self.real_gain.is_negative)
 
     @property
     def is_clear(self) -> bool:
@@ -97,13 +109,9 @@ class Ranking:
 
         `best` must be clearly ahead, of all the trials that were asked for, on enough seeds.
         """
-        if (
-            self.absent_leader
-            or self.leads_by_default
-            or (self.real_gain and self.real_gain.is_negative)
-        ):
+        if self.absent_leader or self.leads_by_default or self.is_refuted:
             return None
-        is_decided = self.is_clear and not self.untested and self.seeds >= ENOUGH_SEEDS
+        is_decided = self.is_clear and not self.untested and self.has_enough_seeds
         return "best" if is_decided else "leads"
 
     @property

@@ -4,9 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
+import numpy as np
+
 from recbandit_envs.core.arrays import Floats
 from recbandit_tuning.evaluation.measures import Measures, Objective
 from recbandit_tuning.evaluation.people import CHOOSING_HALF, EVERYONE, JUDGING_HALF
+from recbandit_tuning.evaluation.tallies import Rows
+from recbandit_tuning.sweep.log_ranking import LogRanking
 from recbandit_tuning.sweep.ranking import Finalist, Ranking
 from recbandit_tuning.sweep.store import Overview, Record, Store
 from recbandit_tuning.sweep.trial import FIRST_FRESH_SEED, Setting, Trial
@@ -40,9 +44,12 @@ class Results:
     def loss(self, trial: Trial) -> float | None:
         """What a policy's configurations are chosen by, on the first seeds. Less is better.
 
-        Real feedback would flatter whatever it had chosen, so only half of the users choose.
+        Real feedback would flatter whatever it had chosen, so only half of the users choose, or
+        the earlier half of a log.
         """
-        if (measures := self.measures(trial)) and measures.by_group:
+        if (measures := self.measures(trial)) and measures.tallies:
+            return measures.tallies["earlier"].loss
+        if measures and measures.by_group:
             return -float(measures.by_group.samples(CHOOSING_HALF).mean())
         return self.objective(trial.setting).loss(measures) if measures else None
 
@@ -66,6 +73,10 @@ class Results:
             return None
         has_chosen = self.objective(trial.setting).over_users and trial.setting in self._with_choice
         return fresh.by_group.samples(JUDGING_HALF if has_chosen else EVERYONE)
+
+    def judging_rows(self, setting: Setting) -> Rows:
+        """Which of a log's rows decide. Those that chose a configuration would flatter it."""
+        return "later" if setting in self._with_choice else "all"
 
     @cached_property
     def _with_choice(self) -> set[Setting]:
@@ -125,7 +136,7 @@ class Results:
         control = next((t for t in self.record.controls if t.setting == setting), None)
         errors = ((t, self.error(t)) for t in self.record.trials if t.setting == setting)
         failed = [t for t, error in errors if error and not error.startswith("FloatingPointError")]
-        return Ranking(
+        return (LogRanking if objective.on_log else Ranking)(
             setting,
             objective,
             ranked,
@@ -133,13 +144,16 @@ class Results:
             absent,
             absent_leader,
             failed=[trial for trial in failed if trial.label in present],
-            has_real_feedback=control is not None,
+            has_real_feedback=control is not None or objective.on_log,
             control=self._finalist(control) if control else None,
         )
 
     def _finalist(self, trial: Trial) -> Finalist | None:
         if not (fresh := self.fresh_measures(trial)):
             return None
+        if fresh.tallies:
+            tally = fresh.tallies[self.judging_rows(trial.setting)]
+            return Finalist(trial, fresh, np.array([tally.loss]), None, tally)
         objective, real = self.objective(trial.setting), self.real_rewards(trial)
         losses = -real if objective.over_users and real is not None else objective.losses(fresh)
         return Finalist(trial, fresh, losses, real)

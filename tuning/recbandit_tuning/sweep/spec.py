@@ -15,9 +15,11 @@ from recbandit_envs.core.errors import InputError, naming, unknown
 from recbandit_envs.core.location import Location, Where
 from recbandit_envs.core.options import OneOrMany, Options
 from recbandit_envs.sources import EnvironmentSpec
+from recbandit_envs.world.environment import Environment
 from recbandit_tuning.artifacts.parameter_files import located, path_parameters
 from recbandit_tuning.artifacts.user_code import UserCode
 from recbandit_tuning.conditions import CONDITIONS, DEFAULT_SEEDS, MAX_SEEDS, Condition, Conditions
+from recbandit_tuning.evaluation.evidence import default_steps
 from recbandit_tuning.policies.parameters import parameters_of
 from recbandit_tuning.registry import make_policy, policy_class
 
@@ -109,6 +111,8 @@ class Spec:
     entries: list[Entry]
     grid: dict[str, list[int]]
     """The values of each of the conditions."""
+    has_steps: bool
+    """Whether it gives `steps`. If not, each environment has its own default."""
     seeds: int
     fresh_seeds: int | None
     """None leaves it to the plan, which knows what a seed costs."""
@@ -141,6 +145,7 @@ class Spec:
             environments=sources,
             entries=entries,
             grid={name: list(dict.fromkeys(getattr(top, name))) for name in CONDITIONS},
+            has_steps="steps" in top.model_fields_set,
             seeds=top.seeds,
             fresh_seeds=top.fresh_seeds,
             cpus=top.cpus,
@@ -153,6 +158,11 @@ class Spec:
     @property
     def conditions(self) -> list[Conditions]:
         return [Conditions(*values) for values in product(*self.grid.values())]
+
+    def conditions_for(self, environment: Environment) -> list[Conditions]:
+        if self.has_steps:
+            return self.conditions
+        return [replace(each, steps=default_steps(environment)) for each in self.conditions]
 
     def entries_with(self, baselines: Mapping[str, list[str]]) -> list[Entry]:
         """The entries, and then each of these policies on any of its environments that lacks it."""

@@ -4,7 +4,7 @@ import pickle
 import sys
 import time
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,8 @@ from recbandit_tuning.artifacts.parameter_files import paths_of
 from recbandit_tuning.artifacts.snapshots import Snapshot, take_snapshot
 from recbandit_tuning.artifacts.user_code import UserCode
 from recbandit_tuning.evaluation.evaluator import each_seed
+from recbandit_tuning.evaluation.evidence import evaluator_for, real_evaluator_for
 from recbandit_tuning.evaluation.outcomes import Outcomes
-from recbandit_tuning.evaluation.simulation import evaluator_for, real_evaluator_for
 from recbandit_tuning.policies.policy import Policy
 from recbandit_tuning.policies.warm_start import trained_on_history
 from recbandit_tuning.registry import make_policy
@@ -54,7 +54,7 @@ class WorkerContext:
     store: Store
     sweep_id: str
     environments: dict[str, Any]
-    """References to pickled environments, so that Ray sends each to a node once."""
+    """What `shared` gave, so that Ray sends each to a node once."""
     code: dict[str, UserCode]
     files: dict[str, Any]
     """References to what Path parameters name, by the driver's path."""
@@ -177,6 +177,12 @@ def _snapshot(policy: Policy, environment: Environment) -> Snapshot | None:
         return None
 
 
+def shared(environment: Environment) -> Any:
+    """A reference for the workers. Each gets its own copy, but a node's workers share a log's rows."""
+    without_rows = replace(environment, log=None) if environment.log else environment
+    return ray.put((pickle.dumps(without_rows), environment.log))
+
+
 @cache
 def _local_copy(reference: Any) -> Path:
     return ray.get(reference).local_copy()
@@ -184,4 +190,6 @@ def _local_copy(reference: Any) -> Path:
 
 @lru_cache(maxsize=2)
 def _environment(reference: Any) -> Environment:
-    return pickle.loads(ray.get(reference))
+    pickled, log = ray.get(reference)
+    environment = pickle.loads(pickled)
+    return replace(environment, log=log) if log else environment

@@ -1,0 +1,242 @@
+"""From the parsed blocks of a log to its environment, without ever holding its rows twice."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recbandit_envs.building import log_contexts
+from recbandit_envs.building.log_contexts import MOST_CATEGORIES, Categories
+from recbandit_envs.building.log_offers import Offers, spans_of
+from recbandit_envs.building.log_rows import ParsedRows
+from recbandit_envs.building.periods import MAX_PERIODS, Calendar
+from recbandit_envs.building.recipe import check_size
+from recbandit_envs.core.arrays import Array, Floats, Ints
+from recbandit_envs.core.catalogue import id_order
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.facts import Facts, histogram_of
+from recbandit_envs.core.lifespans import Lifespans
+from recbandit_envs.core.real_log import LoggedRows, RealLog
+from recbandit_envs.core.request import UNKNOWN_USER
+from recbandit_envs.files.cells import NO_TIME
+from recbandit_envs.files.rows import Column
+from recbandit_envs.world.environment import Environment
+from recbandit_envs.world.rewards import UnknownReward
+
+
+def log_environment(
+    blocks: list[ParsedRows],
+    numeric: list[str],
+    categorical: list[str],
+    scale: tuple[float, float] | None,
+    calendar: Calendar | None,
+) -> Environment:
+    """`numeric` and `categorical` name the context's columns. `blocks` is emptied."""
+    items = _distinct([block.items for block in blocks]).to_pylist()
+    arm_ids = [items[position] for position in id_order(items)]
+    users = _distinct([block.users for block in blocks if block.users])
+    feature_names, categories, notes = list(numeric), [], []
+    for index, name in enumerate(categorical):
+        found = Categories.of(name, [b.categories[index] for b in blocks], len(feature_names))
+        feature_names += found.names
+        categories.append(found)
+        if found.left_out:
+            notes.append(f"Only the {MOST_CATEGORIES} commonest values of {name} are features.")
+    check_size(len(arm_ids), len(feature_names))
+
+    offers, labels = Offers(arm_ids), _period_labels(blocks)
+    rows, times = _joined(blocks, pa.array(arm_ids), users, categories, offers)
+    rows, repeated = _without_repeats(rows, times)
+    if times is not None:
+        times = _sort_by_time(rows, times[: len(rows.arms)])
+    _find_steps(rows, len(arm_ids))
+    if gaps := log_contexts.fill_gaps(rows.numbers):
+        notes.append(f"{gaps:,} missing numbers in the contexts have their column's mean.")
+    periods, starts = _periods(times, calendar) if calendar else labels
+    log = RealLog(rows, offers.table, spans_of(rows, len(arm_ids)), starts)
+    lives = _lifespans(log)
+    if changing := np.count_nonzero(np.diff(log.spans) < len(log)):
+        notes.append(f"{changing:,} items arrive or retire in the log, and are closed otherwise.")
+    open_arms = lives.open_in(np.arange(len(periods)))
+    open_arms[-1] &= log.spans[:, 1] == len(log)
+    user_ids, contexts = _people(rows, users, len(feature_names))
+    return Environment(
+        name="",
+        feature_names=feature_names,
+        user_ids=user_ids,
+        contexts=contexts,
+        context_moments=log_contexts.context_moments(rows, feature_names),
+        arm_ids=arm_ids,
+        arm_titles=arm_ids,
+        arm_features=np.zeros((len(arm_ids), len(feature_names))),
+        periods=periods,
+        open_arms=open_arms,
+        lifespans=lives if changing and len(periods) > 1 else None,
+        reward=UnknownReward.on(scale or _range_of(rows.rewards)),
+        log=log,
+        facts=_facts(log, notes, repeated),
+    )
+
+
+def _distinct(columns: Sequence[Column]) -> pa.Array:
+    ids = pc.unique(pa.chunked_array([column.distinct for column in columns], pa.string()))
+    return ids.filter(pc.not_equal(ids, ""))
+
+
+def _joined(
+    blocks: list[ParsedRows],
+    arms: pa.Array,
+    users: pa.Array,
+    categories: list[Categories],
+    offers: Offers,
+) -> tuple[LoggedRows, Floats | None]:
+    """The rows in the order of the files, and their times. Each block is freed once it is copied."""
+    count, sample = sum(len(block.rewards) for block in blocks), blocks[0]
+    rows = LoggedRows(
+        users=np.full(count, UNKNOWN_USER, np.int32),
+        opens_step=np.ones(count, bool),
+        positions=np.empty(count, np.int16),
+        arms=np.empty(count, np.int32),
+        rewards=np.empty(count),
+        propensities=np.empty(count),
+        offers=np.empty(count, np.int32),
+        numbers=np.empty((count, sample.numbers.shape[1]), np.float32),
+        categories=np.empty((count, len(categories)), np.uint16),
+        keys=np.empty((count, sample.keys.shape[1]), np.uint64),
+    )
+    times = None if sample.times is None else np.empty(count)
+    people = _positions_by_block([block.users for block in blocks if block.users], users)
+    while blocks:
+        block = blocks.pop()
+        part, count = slice(count - len(block.rewards), count), count - len(block.rewards)
+        for name in ("positions", "rewards", "propensities", "numbers", "keys"):
+            getattr(rows, name)[part] = getattr(block, name)
+        rows.arms[part], rows.offers[part] = block.items.positions_in(arms), offers.of(block)
+        for index, column in enumerate(block.categories):
+            rows.categories[part, index] = categories[index].encode(column)
+        if block.users:
+            rows.users[part] = people.pop()[block.users.codes]
+        if times is not None:
+            times[part] = block.times
+    return rows, times
+
+
+def _positions_by_block(columns: Sequence[Column], ids: pa.Array) -> list[Ints]:
+    """Of each block's distinct ids. They are looked up together, as Arrow indexes `ids` anew."""
+    every = pa.chunked_array([column.distinct for column in columns], pa.string())
+    positions = pc.index_in(every, ids).fill_null(UNKNOWN_USER).to_numpy()
+    return np.split(positions, np.cumsum([len(column.distinct) for column in columns])[:-1])
+
+
+def _reorder(columns: Sequence[Array], order: Ints) -> None:
+    """Move the rows in `order` to the front, a column at a time."""
+    for array in columns:
+        for column in array.T if array.ndim == 2 else [array]:
+            column[: len(order)] = np.ascontiguousarray(column)[order]
+
+
+def _without_repeats(rows: LoggedRows, times: Floats | None) -> tuple[LoggedRows, int]:
+    """Of rows with the same request and item, the first is kept."""
+    if not rows.keys.size or np.diff(np.sort(rows.keys[:, 0])).all():
+        return rows, 0
+    firsts = np.sort(np.unique(rows.keys[:, 0], return_index=True)[1])
+    _reorder([*rows, *([] if times is None else [times])], firsts)
+    return LoggedRows._make(column[: len(firsts)] for column in rows), len(rows.arms) - len(firsts)
+
+
+def _sort_by_time(rows: LoggedRows, times: Floats) -> Floats:
+    if (times[1:] < times[:-1]).any():
+        _reorder([*rows, times], np.argsort(times, kind="stable"))
+    return times
+
+
+def _find_steps(rows: LoggedRows, arms: int) -> None:
+    """Count positions from 0. A slate is a run of one user's rows whose positions rise."""
+    positions, users = rows.positions, rows.users
+    positions -= min(1, positions.min())
+    if positions.max() >= arms:
+        raise InputError(
+            f"the log has {positions.max() + 1:,} positions but only {arms:,} items; a position is "
+            "an item's place in a slate, so set position_column to that, or to none"
+        )
+    rows.opens_step[1:] = (positions[1:] <= positions[:-1]) | (users[1:] != users[:-1])
+
+
+def _period_labels(blocks: Sequence[ParsedRows]) -> tuple[list[str], Ints]:
+    """The periods that a run's log names, and the first row of each."""
+    labels, starts, first = list[str](), [], 0
+    for block in blocks:
+        for row, label in _changes(block.periods) if block.periods else ():
+            if labels[-1:] != [label]:
+                labels.append(label)
+                starts.append(first + row)
+        first += len(block.rewards)
+    if not labels or len(set(labels)) < len(labels):  # Its rows have been put in another order.
+        return ["all"], np.zeros(1, np.int64)
+    return labels, np.array(starts)
+
+
+def _changes(column: Column) -> Iterator[tuple[int, str]]:
+    for row in np.flatnonzero(np.diff(column.codes, prepend=-1)).tolist():
+        yield row, column.distinct[column.codes[row]].as_py()
+
+
+def _periods(times: Floats | None, calendar: Calendar) -> tuple[list[str], Ints]:
+    if times is None or times[0] == NO_TIME:
+        raise InputError("periods needs a date in every row")
+    numbers = calendar.periods_of(times)
+    if (count := numbers[-1] + 1 - numbers[0]) > MAX_PERIODS:
+        raise InputError(f"the log spans {count:,} periods; the limit is {MAX_PERIODS:,}")
+    every = np.arange(numbers[0], numbers[-1] + 1)
+    return calendar.labels(every), numbers.searchsorted(every)
+
+
+def _lifespans(log: RealLog) -> Lifespans:
+    first, stop = log.spans.T
+    arrivals = log.period_starts.searchsorted(first, "right") - 1
+    return Lifespans(arrivals, log.period_starts.searchsorted(stop - 1, "right"))
+
+
+def _people(rows: LoggedRows, users: pa.Array, features: int) -> tuple[list[str], Floats]:
+    """The users in the order in which they first came, which `rows` takes up, and their contexts.
+
+    A user's context is that of their latest row.
+    """
+    if not len(users):
+        return [], np.zeros((0, features))
+    numbers = np.arange(len(rows.users), dtype=np.int32)
+    # The extra last entry takes the rows whose user is unknown.
+    first, last = (
+        np.full(len(users) + 1, len(numbers), np.int32),
+        np.zeros(len(users) + 1, np.int32),
+    )
+    np.minimum.at(first, rows.users, numbers)
+    np.maximum.at(last, rows.users, numbers)
+    order = np.argsort(first[:-1], kind="stable")
+    rows.users[:] = np.append(np.argsort(order), UNKNOWN_USER).astype(np.int32)[rows.users]
+    return users.take(order).to_pylist(), rows.contexts(last[order], features)
+
+
+def _range_of(rewards: Floats) -> tuple[float, float]:
+    low, high = float(rewards.min()), float(rewards.max())
+    if low == high:
+        advice = "a log needs the rows that paid and those that did not"
+        raise InputError(f"every reward is {low:g}, so there is nothing to learn; {advice}")
+    return low, high
+
+
+def _facts(log: RealLog, notes: list[str], repeated: int) -> Facts:
+    rewards = log.rows.rewards
+    spaced: Any = np.unique(rewards[:: -(-len(rewards) // 10**6)], return_counts=True)
+    return {
+        "rows": len(log),
+        "slate": log.slate,
+        "logged_reward": float(rewards.mean()),
+        "least_propensity": float(log.rows.propensities.min()),
+        "data_ratings": histogram_of(dict(zip(*(part.tolist() for part in spaced), strict=True))),
+        "arm_ratings": np.bincount(log.rows.arms).tolist(),
+        "dropped": {"repeated": repeated} if repeated else {},
+        "notes": notes,
+    }

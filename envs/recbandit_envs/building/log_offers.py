@@ -1,0 +1,76 @@
+"""Which arms a logging policy could have shown: those that the log lists, while they were on offer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from recbandit_envs.building.log_rows import OFFER_ROLES, ParsedRows, listed_ids
+from recbandit_envs.core.arrays import Ints
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.pairs import Pairs
+from recbandit_envs.core.real_log import LoggedRows
+
+MAX_OFFER_BYTES = 2**30
+LEAST_CHANCE = 1e-6
+"""An item is taken to be off offer only if its absence would otherwise be less likely than this."""
+
+
+class Offers:
+    """Numbers the distinct sets of available arms. The first has them all."""
+
+    def __init__(self, arm_ids: Sequence[str]) -> None:
+        self._arms = {arm: position for position, arm in enumerate(arm_ids)}
+        self._numbers = {self._packed("", ""): 0}
+
+    def of(self, block: ParsedRows) -> Ints:
+        """Each row's number."""
+        if not block.offers:
+            return np.zeros(len(block.rewards), np.int32)
+        texts = {role: column.distinct.to_pylist() for role, column in block.offers.items()}
+        codes = np.column_stack([column.codes for column in block.offers.values()])
+        distinct, index = np.unique(codes, axis=0, return_inverse=True)
+        numbers = []
+        for pair in distinct.tolist():
+            cells = {role: texts[role][code] for role, code in zip(texts, pair, strict=True)}
+            packed = self._packed(*(cells.get(role, "") for role in OFFER_ROLES))
+            numbers.append(self._numbers.setdefault(packed, len(self._numbers)))
+        if len(self._numbers) * len(self._arms) > 8 * MAX_OFFER_BYTES:
+            raise InputError(
+                f"the log has over {len(self._numbers):,} different sets of available items; the "
+                f"limit on those times its items is {8 * MAX_OFFER_BYTES:,}"
+            )
+        return np.array(numbers, np.int32)[index.ravel()]
+
+    @property
+    def table(self) -> Pairs:
+        packed = np.frombuffer(b"".join(self._numbers), np.uint8)
+        return packed.reshape(len(self._numbers), -1).copy()
+
+    def _packed(self, available: str, unavailable: str) -> bytes:
+        """The extra last entry takes the items that the log never shows."""
+        mask = np.full(len(self._arms) + 1, not available)
+        for text, is_open in ((available, True), (unavailable, False)):
+            mask[[self._arms.get(item, -1) for item in listed_ids(text) or ()]] = is_open
+        return np.packbits(mask[:-1]).tobytes()
+
+
+def spans_of(rows: LoggedRows, arms: int) -> Ints:
+    """Arms x 2: the rows at which each arrives and has retired.
+
+    An item that is shown only during a part of the log may have been on offer throughout, but
+    seldom chosen. Its weights tell: their sum estimates the rows for which it was on offer.
+    """
+    count = len(rows.arms)
+    numbers = np.arange(count, dtype=np.int32)
+    first, last = np.full(arms, count, np.int32), np.zeros(arms, np.int32)
+    np.minimum.at(first, rows.arms, numbers)
+    np.maximum.at(last, rows.arms, numbers)
+    shown, length = np.bincount(rows.arms, minlength=arms), last + 1.0 - first
+    on_offer = np.bincount(rows.arms, 1 / rows.propensities, arms)
+    fits = (length / 4 < on_offer) & (on_offer < (length + count) / 2)
+    arrives, retires = (
+        fits & ((length / (length + absence)) ** (shown - 1) < LEAST_CHANCE)
+        for absence in (first, count - 1 - last)
+    )
+    spans = [np.where(arrives, first, 0), np.where(retires, last + 1, count)]
+    return np.column_stack(spans).astype(np.int64)

@@ -1,0 +1,206 @@
+"""Reading the rows of a log. A build and a served policy's feedback both come through here."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from recbandit_envs.core.arrays import Array, Floats, Ints
+from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.log_file import FORMULA_STARTS
+from recbandit_envs.files.raw import RawRows
+from recbandit_envs.files.rows import Column
+from recbandit_envs.files.tables import Part
+
+LEAST_PROPENSITY = 1e-12
+MAX_POSITION = 1000
+OFFER_ROLES = ("available", "unavailable")
+CATEGORY_ADVICE = " (if the column holds categories, list it in category_columns)"
+
+
+class ParsedRows(NamedTuple):
+    """A block of a log. Users, items and text go by their names."""
+
+    items: Column
+    users: Column | None
+    rewards: Floats
+    propensities: Floats
+    positions: Ints
+    """As the file counts them."""
+    times: Floats | None
+    periods: Column | None
+    offers: dict[str, Column]
+    """JSON lists of ids, by which of OFFER_ROLES the log has."""
+    numbers: Array
+    """Rows x numeric context columns. A missing value is NaN."""
+    categories: list[Column]
+    keys: Array
+    """Rows x 1 or 0: a hash of the request and the item, which tell a row from all others."""
+
+
+@dataclass
+class ParsedLog:
+    blocks: dict[tuple[int, int], ParsedRows] = field(default_factory=dict)
+    """By the number of their part, and their number within it."""
+
+    def merge(self, other: Self) -> Self:
+        self.blocks |= other.blocks
+        return self
+
+
+class NumberedPart(NamedTuple):
+    number: int
+    part: Part
+
+    @property
+    def size(self) -> int:
+        return self.part.size
+
+
+@dataclass(frozen=True)
+class LogParser:
+    numeric: Sequence[str]
+    """The roles of the context columns, as are the next."""
+    categorical: Sequence[str]
+    scale: tuple[float, float] | None
+    decimal: str | None
+    time_format: str | None
+    needs_dates: bool = False
+
+    def collect(self, parts: Sequence[NumberedPart]) -> ParsedLog:
+        return ParsedLog(
+            {
+                (number, index): self.parse(rows)
+                for number, part in parts
+                for index, rows in enumerate(filled_blocks(part))
+            }
+        )
+
+    def parse(self, rows: RawRows) -> ParsedRows:
+        items, has = ids_in(rows, "item"), rows.arrays.keys()
+        offers = {role: rows.present(role).columns[role] for role in OFFER_ROLES if role in has}
+        for role, column in offers.items():
+            _check_offers(rows, role, column, items)
+        keys = np.zeros((len(rows), 0), np.uint64)
+        if "request" in has:
+            keys = keys_of(ids_in(rows, "request"), items)[:, None]
+        return ParsedRows(
+            items=items,
+            users=ids_in(rows, "user", may_lack=True) if "user" in has else None,
+            rewards=self._rewards(rows),
+            propensities=self._propensities(rows),
+            positions=self._positions(rows),
+            times=self._times(rows) if "time" in has else None,
+            periods=rows.text("period").columns["period"] if "period" in has else None,
+            offers=offers,
+            numbers=self._numbers(rows),
+            categories=[rows.present(role).columns[role] for role in self.categorical],
+            keys=keys,
+        )
+
+    def _rewards(self, rows: RawRows) -> Floats:
+        rewards = rows.numbers("reward", self.decimal)
+        advice = "give each row its reward, which is 0 where nothing was clicked, or delete the row"
+        rows.require("reward", ~np.isnan(rewards), f"is missing; {advice}")
+        low, high = self.scale or (-1e100, 1e100)
+        is_on_scale = (low <= rewards) & (rewards <= high)
+        rows.require("reward", is_on_scale, f"is off the scale of {low:g} to {high:g}")
+        return rewards.copy()
+
+    def _propensities(self, rows: RawRows) -> Floats:
+        if "propensity" not in rows.arrays:
+            return np.full(len(rows), np.nan)
+        chances = rows.numbers("propensity", self.decimal)
+        is_possible = (chances >= LEAST_PROPENSITY) & (chances <= 1 + 1e-6)
+        if not is_possible.all():
+            row = int(is_possible.argmin())
+            problem = "is missing" if np.isnan(chances[row]) else "is impossible"
+            meaning = "the chance that this item had of being shown there: above 0, and at most 1"
+            rows.refuse("propensity", row, f"{problem}; it is {meaning}")
+        return chances.clip(max=1.0)
+
+    def _positions(self, rows: RawRows) -> Ints:
+        if "position" not in rows.arrays:
+            return np.zeros(len(rows), np.int16)
+        places = rows.numbers("position", self.decimal)
+        is_place = (places >= 0) & (places <= MAX_POSITION) & (places == np.floor(places))
+        rows.require("position", is_place, f"is not a whole number from 0 to {MAX_POSITION:,}")
+        return places.astype(np.int16)
+
+    def _times(self, rows: RawRows) -> Floats:
+        times = rows.times("time", self.time_format, self.needs_dates)
+        advice = "is missing; fill it in, or set time_column: none to keep the order of the rows"
+        rows.require("time", ~np.isnan(times), advice)
+        return times
+
+    def _numbers(self, rows: RawRows) -> Array:
+        numbers = np.empty((len(self.numeric), len(rows)), np.float32)
+        for column, role in zip(numbers, self.numeric, strict=True):
+            try:
+                values = rows.numbers(role, self.decimal)
+            except InputError as error:
+                raise InputError(f"{error}{CATEGORY_ADVICE}") from None
+            rows.require(role, ~(np.abs(values) > 1e18), "is too large for a context")
+            column[:] = values
+        return numbers.T
+
+
+def filled_blocks(part: Part) -> Iterator[RawRows]:
+    return filter(len, (rows.without_blanks() for rows in part.raw()))
+
+
+def ids_in(rows: RawRows, role: str, may_lack: bool = False) -> Column:
+    """Without the quote that keeps a spreadsheet from running an id as a formula."""
+    text = rows.text(role)
+    distinct, codes = text.columns[role] if may_lack else text.ids(role)
+    if pc.any(pc.starts_with(distinct, "'")).as_py():
+        distinct = pc.replace_substring_regex(distinct, f"^'([{FORMULA_STARTS}])", r"\1")
+    return Column(distinct, codes)
+
+
+def keys_of(*columns: Column | Floats) -> Array:
+    """A 64-bit hash of each row of these columns. It is stored, so it must never change."""
+    keys: Array = np.zeros(1, np.uint64)
+    for column in columns:
+        if isinstance(column, Column):
+            hashes = map(xxhash.xxh3_64_intdigest, column.distinct.cast(pa.binary()).to_pylist())
+            bits = np.fromiter(hashes, np.uint64, len(column.distinct))[column.codes]
+        else:
+            bits = (column + 0.0).view(np.uint64)
+        keys = keys ^ bits
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's mixing.
+            keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(multiplier) + np.uint64(1)
+    return keys
+
+
+def listed_ids(text: str) -> list[str] | None:
+    """The ids in a cell of `available` or `unavailable`, or None if it is not a list."""
+    if not text.startswith("["):
+        return [each.strip() for each in text.split("|")] if text else []
+    with suppress(ValueError):
+        return list(map(str, json.loads(text)))
+    return None
+
+
+def _check_offers(rows: RawRows, role: str, offers: Column, items: Column) -> None:
+    """Each cell must be a list, which agrees that the row's own item could be shown."""
+    names, order = items.distinct.to_pylist(), np.argsort(offers.codes, kind="stable")
+    starts = offers.codes[order].searchsorted(np.arange(len(offers.distinct) + 1))
+    for code, text in enumerate(offers.distinct.to_pylist()):
+        its_rows = order[starts[code] : starts[code + 1]]
+        if not (text and len(its_rows)):
+            continue
+        if (listed := listed_ids(text)) is None:
+            rows.refuse(role, int(its_rows[0]), 'is not a list of ids, such as ["12", "40"]')
+        shown = {names[item] for item in np.unique(items.codes[its_rows])}
+        if wrong := shown.difference(listed) if role == "available" else shown.intersection(listed):
+            row = next(int(row) for row in its_rows if names[items.codes[row]] in wrong)
+            rows.refuse(
+                "item", row, f"was shown, though the row's {role} says that it could not be"
+            )

@@ -1,0 +1,74 @@
+"""A ranking on a log in a few sentences. If the log cannot tell, they say what would."""
+
+import math
+
+from recbandit.reporting import words
+from recbandit_tuning.evaluation.tallies import Tally
+from recbandit_tuning.sweep.log_ranking import LogRanking
+
+LOGGER = "the logging policy"
+
+
+def log_sentences(ranking: LogRanking, arms: int) -> list[str]:
+    name, tally = ranking.leader.trial.title, ranking.judged(ranking.leader)
+    if ranking.leads_by_default:
+        return [f"there is no winner. {name} leads, but not every trial has run."]
+    if not tally.is_estimable:
+        cause = "is too small to tell" if tally.coverage >= 0.5 else "cannot tell"
+        rows = words.roughly(tally.uniform_rows_to_tell(arms))
+        return [
+            f"the log {cause}, so there is no winner. It shows too few of any policy's choices.",
+            f"About {rows} rows of uniformly random choices would show a gain of "
+            f"{words.reward(tally.gain_worth_finding)} over {LOGGER}.",
+        ]
+    return [_verdict(ranking), _gains(ranking), *words.weight_warnings(tally), _left_out(ranking)]
+
+
+def _verdict(ranking: LogRanking) -> str:
+    (leader, *tied), tally = ranking.tied, ranking.judged(ranking.leader)
+    name = leader.trial.title
+    if ranking.verdict is None:
+        return f"there is no winner. {name} leads, but {LOGGER} is clearly better."
+    if ranking.verdict == "best":
+        return f"{name} is best."
+    if ranking.is_clear:
+        return f"{name} leads, but not every trial has run."
+    others: dict[str, Tally | None] = {} if ranking.real_gain.is_positive else {LOGGER: None}
+    others |= {rival.trial.label: ranking.judged(rival) for rival in tied}
+    if not others:
+        return f"{name} leads, but the log's propensities cannot be trusted."
+    ahead = "leads" if LOGGER in others else f"leads, and beats {LOGGER}"
+    listed = words.listed(list(others), most=4)
+    for label, other in others.items():
+        gap, rows = ranking.rows_to_tell(other.self_normalised if other else tally.logged)
+        is_covered = tally.coverage == 1 and (not other or other.coverage == 1)
+        if is_covered and ranking.setting.conditions.steps < rows < math.inf:
+            advice = f"About {words.roughly(rows)} rows would show a gap of {words.reward(gap)}"
+            advice += "." if len(others) == 1 else f" from {label}."
+            if LOGGER in others:
+                opening = f"the log is too small to tell. {name} leads"
+                return f"{opening}, but it cannot be told from {listed}. {advice}"
+            return f"{name} {ahead}, but the log is too small to tell it from {listed}. {advice}"
+    return f"{name} {ahead}, but the log cannot tell it from {listed}."
+
+
+def _gains(ranking: LogRanking) -> str:
+    leader, baseline, tally = ranking.leader, ranking.baseline, ranking.judged(ranking.leader)
+    gains = [words.gain(ranking.real_gain, LOGGER)]
+    if (
+        baseline
+        and baseline.trial.key != leader.trial.key
+        and ranking.judged(baseline).is_estimable
+    ):
+        gains.append(words.gain(ranking.gain(leader, baseline), baseline.trial.label))
+    which = "the log's" if tally.rows == ranking.setting.conditions.steps else "the later"
+    return (
+        f"On {which} {tally.rows:,} rows, which are worth {tally.effective_rows:,.0f} to it, it "
+        f"earns {words.reward(tally.self_normalised.mean)} a row: {', and '.join(gains)}."
+    )
+
+
+def _left_out(ranking: LogRanking) -> str:
+    """Rivals whose choices the log lacks. More of the same rows would not help."""
+    labels = [f.trial.label for f in ranking.finalists[1:] if ranking.judged(f).coverage < 0.9]
+    return f"The log lacks many of the choices of {words.listed(labels)}." if labels else ""
