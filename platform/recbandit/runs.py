@@ -21,6 +21,7 @@ from recbandit_envs.core.home import output_location
 from recbandit_envs.core.location import Where
 from recbandit_envs.core.options import Options
 from recbandit_envs.world.environment import Environment
+from recbandit_tuning.artifacts.feedback_record import FeedbackRecord
 from recbandit_tuning.artifacts.parameter_files import files_of, located, path_parameters
 from recbandit_tuning.artifacts.policy_folder import PolicyParts
 from recbandit_tuning.artifacts.user_code import UserCode, code_of
@@ -86,9 +87,9 @@ def run(
     """Evaluate `policy`, a name, a class or an instance, for seeds 0 to `seeds` - 1.
 
     `options` are the policy's parameters, and any other condition of the run, such as `slate`.
-    `log_file` names a new Parquet or CSV file for all that the last seed showed and was paid. Where users
-    are never shown an arm twice, `steps` is cut to one pass, and the result has `steps_asked` too.
-    By default it is 100,000, or all of a log's rows.
+    `log_file` names a new Parquet or CSV file for all that the last seed showed and was paid.
+    `steps` is 100,000 by default, or all of a log's rows. If it is cut to one pass or to the log,
+    the result has `steps_asked` too.
     """
     asked = {"steps": steps, "seeds": seeds, "update_every": update_every}
     asked |= {name: options.pop(name) for name in CONDITIONS if name in options}
@@ -123,7 +124,7 @@ def run(
     size["slate"] = evaluator.conditions.slate
     names = {"environment": built.name, "policy": policy_name(chosen)}
     configuration = names | size | parameter_columns(parameters_of(chosen))
-    parts = PolicyParts(built, chosen, code, files)
+    parts = PolicyParts(built, chosen, code, files, FeedbackRecord.after(built, size["steps"]))
     return RunResult.of(outcomes, configuration=configuration, parts=parts)
 
 

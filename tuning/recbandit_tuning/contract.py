@@ -52,9 +52,9 @@ def check_contract(policy: Policy) -> None:
 
 def _check(policy: Policy, simulation: Simulation) -> None:
     # The simulator itself refuses a choice that is not a slate of different open arms.
-    alone = evaluate(simulation, same_settings(policy), [1])
-    after_another = evaluate(simulation, policy, [0, 1])
-    if not np.array_equal(alone.total_regret[0], after_another.total_regret[1]):
+    alone = evaluate(simulation, same_settings(policy), [1]).to_arrays()
+    after_another = evaluate(simulation, policy, [0, 1]).to_arrays()
+    if not np.array_equal(alone["total_regret"][0], after_another["total_regret"][1]):
         raise ContractError(
             "a seed does not repeat; draw only from self.rng, and set up all state in start()"
         )

@@ -92,7 +92,7 @@ def _joined(
     categories: list[Categories],
     offers: Offers,
 ) -> tuple[LoggedRows, Floats | None]:
-    """The rows in the order of the files, and their times. Each block is freed once it is copied."""
+    """The rows in the order of the files, and their times. A block is freed once copied."""
     count, sample = sum(len(block.rewards) for block in blocks), blocks[0]
     rows = LoggedRows(
         users=np.full(count, UNKNOWN_USER, np.int32),

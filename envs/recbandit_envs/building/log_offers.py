@@ -1,4 +1,4 @@
-"""Which arms a logging policy could have shown: those that the log lists, while they were on offer."""
+"""Which arms a logging policy could have shown: those listed, while they were on offer."""
 
 from collections.abc import Sequence
 

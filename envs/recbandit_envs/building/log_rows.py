@@ -1,4 +1,4 @@
-"""Reading the rows of a log. A build and a served policy's feedback both come through here."""
+"""Reading the rows of a log. A served policy's feedback is read by the same functions."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -95,8 +95,8 @@ class LogParser:
             users=ids_in(rows, "user", may_lack=True) if "user" in has else None,
             rewards=self._rewards(rows),
             propensities=self._propensities(rows),
-            positions=self._positions(rows),
-            times=self._times(rows) if "time" in has else None,
+            positions=read_positions(rows, self.decimal),
+            times=read_times(rows, self.time_format, self.needs_dates) if "time" in has else None,
             periods=rows.text("period").columns["period"] if "period" in has else None,
             offers=offers,
             numbers=self._numbers(rows),
@@ -114,8 +114,6 @@ class LogParser:
         return rewards.copy()
 
     def _propensities(self, rows: RawRows) -> Floats:
-        if "propensity" not in rows.arrays:
-            return np.full(len(rows), np.nan)
         chances = rows.numbers("propensity", self.decimal)
         is_possible = (chances >= LEAST_PROPENSITY) & (chances <= 1 + 1e-6)
         if not is_possible.all():
@@ -124,20 +122,6 @@ class LogParser:
             meaning = "the chance that this item had of being shown there: above 0, and at most 1"
             rows.refuse("propensity", row, f"{problem}; it is {meaning}")
         return chances.clip(max=1.0)
-
-    def _positions(self, rows: RawRows) -> Ints:
-        if "position" not in rows.arrays:
-            return np.zeros(len(rows), np.int16)
-        places = rows.numbers("position", self.decimal)
-        is_place = (places >= 0) & (places <= MAX_POSITION) & (places == np.floor(places))
-        rows.require("position", is_place, f"is not a whole number from 0 to {MAX_POSITION:,}")
-        return places.astype(np.int16)
-
-    def _times(self, rows: RawRows) -> Floats:
-        times = rows.times("time", self.time_format, self.needs_dates)
-        advice = "is missing; fill it in, or set time_column: none to keep the order of the rows"
-        rows.require("time", ~np.isnan(times), advice)
-        return times
 
     def _numbers(self, rows: RawRows) -> Array:
         numbers = np.empty((len(self.numeric), len(rows)), np.float32)
@@ -153,6 +137,23 @@ class LogParser:
 
 def filled_blocks(part: Part) -> Iterator[RawRows]:
     return filter(len, (rows.without_blanks() for rows in part.raw()))
+
+
+def read_positions(rows: RawRows, decimal: str | None) -> Ints:
+    if "position" not in rows.arrays:
+        return np.zeros(len(rows), np.int16)
+    places = rows.numbers("position", decimal)
+    is_place = (places >= 0) & (places <= MAX_POSITION) & (places == np.floor(places))
+    rule = f"a whole number from 0 to {MAX_POSITION:,}; if it is no place in a slate"
+    rows.require("position", is_place, f"is not {rule}, set position_column: none")
+    return places.astype(np.int16)
+
+
+def read_times(rows: RawRows, time_format: str | None, as_dates: bool) -> Floats:
+    times = rows.times("time", time_format, as_dates)
+    advice = "is missing; fill it in, or set time_column: none to keep the order of the rows"
+    rows.require("time", ~np.isnan(times), advice)
+    return times
 
 
 def ids_in(rows: RawRows, role: str, may_lack: bool = False) -> Column:

@@ -29,6 +29,18 @@ def gather_rows(offsets: Ints, values: Ints, rows: Ints) -> tuple[Ints, Ints]:
     return owners, values[starts[owners] + within]
 
 
+def extended(old: Array, larger: Array) -> Array:
+    """A copy of `larger`, whose first entries along each axis are those of `old`."""
+    joined = larger.copy()
+    joined[tuple(map(slice, old.shape))] = old
+    return joined
+
+
+def with_mean(array: Array, count: int, axis: int = -1) -> Array:
+    """With `count` more entries along an axis, each the mean of those that it has."""
+    return np.concatenate([array, array.mean(axis, keepdims=True).repeat(count, axis)], axis)
+
+
 def positions_in(chosen: Ints, count: int) -> Ints:
     """For each number below `count`, its position in `chosen`, or -1 if it is not there."""
     positions = np.full(count, -1, np.int32)

@@ -6,7 +6,7 @@ for Personalization Tasks from Recommendation Datasets".
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Self
@@ -55,6 +55,21 @@ class Catalogue:
             feature_names=names,
             offsets=np.cumsum([0, *map(len, rows)], dtype=np.int64),
             features=np.fromiter(chain.from_iterable(rows), np.int32),
+        )
+
+    def with_items(self, items: Iterable[tuple[str, str, Collection[str]]]) -> Self:
+        """With any of these that it lacks, at its end. Tags that are no features are left out."""
+        new = [item for item in items if item[0] not in self.positions]
+        column = {name.casefold(): position for position, name in enumerate(self.feature_names)}
+        tags = ({tag.strip().casefold() for tag in item[2]} & column.keys() for item in new)
+        rows = [sorted(map(column.__getitem__, each)) for each in tags]
+        ends = self.offsets[-1] + np.cumsum([len(row) for row in rows], dtype=np.int64)
+        return replace(
+            self,
+            ids=self.ids + [item[0] for item in new],
+            titles=self.titles + [item[1] for item in new],
+            offsets=np.append(self.offsets, ends),
+            features=np.append(self.features, np.fromiter(chain.from_iterable(rows), np.int32)),
         )
 
     @cached_property

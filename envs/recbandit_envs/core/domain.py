@@ -86,6 +86,10 @@ class Domain(ABC):
     def user_rows(self) -> dict[str, int]:
         return {user: row for row, user in enumerate(self.user_ids)}
 
+    @cached_property
+    def arm_rows(self) -> dict[str, int]:
+        return {item: arm for arm, item in enumerate(self.arm_ids)}
+
     @property
     def population(self) -> tuple[Ints, Floats]:
         """Every user and their context. A domain without users has one unknown visitor."""

@@ -28,13 +28,13 @@ FORMULA_STARTS = r"=+\-@\t\r"
 """As a character class. In CSV, an id that starts with one gets a leading quote."""
 
 
-class LogColumns:
+class LogTable:
     """Turns one domain's logs into columns."""
 
     def __init__(self, domain: Domain) -> None:
         self.domain, self.items = domain, pa.array(domain.arm_ids, pa.string())
 
-    def of(self, log: Log) -> dict[str, Any]:
+    def columns(self, log: Log) -> dict[str, Any]:
         """Those that every log has, after the ones that say who asked, and when."""
         columns = {
             "position": log.position.astype(np.int64),
@@ -46,7 +46,7 @@ class LogColumns:
         return columns | dict(zip(features, log.context.T, strict=True))
 
     def offers(self, open_arms: Mask) -> dict[str, pa.Array]:
-        """For steps x arms, the shorter of two JSON lists: of what is open, or of what is closed."""
+        """For steps x arms, the shorter of two JSON lists: what is open, or what is closed."""
         is_few = 2 * np.count_nonzero(open_arms, axis=1) < open_arms.shape[1]
         steps, arms = np.nonzero(open_arms == is_few[:, None])
         offsets = steps.searchsorted(np.arange(len(open_arms) + 1))
@@ -74,7 +74,7 @@ def log_writer(
     if file.exists():
         raise InputError(f"{file} already exists, and a log is never written over; name a new file")
     periods, users = (pa.array(ids, pa.string()) for ids in (domain.periods, domain.user_ids))
-    columns = LogColumns(domain)
+    tabled = LogTable(domain)
 
     def table(log: Log) -> pa.Table:
         found = {
@@ -82,11 +82,11 @@ def log_writer(
             "step": log.step,
             "period": periods.take(log.period),
             "user": users.take(pa.array(log.user, mask=log.user == UNKNOWN_USER)),
-        } | columns.of(log)
+        } | tabled.columns(log)
         if arms_close:
             is_first = log.position == 0
             masks = np.ones((len(log), 1), bool) if log.open_arms is None else log.open_arms
-            offers = columns.offers(masks[is_first])
+            offers = tabled.offers(masks[is_first])
             found |= {name: texts.take(is_first.cumsum() - 1) for name, texts in offers.items()}
         return _for_spreadsheets(pa.table(found)) if is_csv else pa.table(found)
 

@@ -94,7 +94,7 @@ class Problem:
     def checked_feedback(self, arm: Any, reward: Any) -> tuple[int, float]:
         """An arm's position and its reward, or an InputError if they cannot be learnt from."""
         with suppress(TypeError, ValueError):
-            low, high = self._possible_rewards
+            low, high = self.possible_rewards
             if 0 <= operator.index(arm) < self.arms and low <= reward <= high:
                 return int(arm), float(reward)
         raise InputError(
@@ -103,7 +103,7 @@ class Problem:
         )
 
     @cached_property
-    def _possible_rewards(self) -> tuple[float, float]:
+    def possible_rewards(self) -> tuple[float, float]:
         """The scale, with room for its ends to have been rounded to single precision.
 
         A `formula` may pay on a narrower scale than its history has.
@@ -132,7 +132,7 @@ class Problem:
                 self.users - 1,
                 f"-1 or a position below {self.users}",
             ),
-            ("reward", (), "biuf", *self._possible_rewards, self._reward_rule),
+            ("reward", (), "biuf", *self.possible_rewards, self._reward_rule),
             ("context", (self.features,), "biuf", -1e300, 1e300, "finite numbers"),
         ):
             column, expected = getattr(log, name), (len(log), *shape)

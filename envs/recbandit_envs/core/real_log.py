@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,7 +66,7 @@ class LogBlock(NamedTuple):
     def log(self, first: int, stop: int) -> Log:
         """Some of its rows, to learn from."""
         columns = (self.users, self.contexts, self.positions, self.arms, self.rewards)
-        copies = [column[first:stop].copy() for column in (*columns, self.propensities)]
+        copies: list[Any] = [column[first:stop].copy() for column in (*columns, self.propensities)]
         return Log(self.steps[first:stop].copy(), np.full(stop - first, self.period), *copies)
 
 

@@ -11,7 +11,6 @@ from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import split_tags
 from recbandit_envs.files import columns, tables
-from recbandit_envs.files.cells import normalise_text
 from recbandit_envs.files.feature_columns import FeatureColumns
 from recbandit_envs.files.header import ColumnSelection, Dialect
 from recbandit_envs.world.environment import Environment
@@ -75,5 +74,16 @@ def read_item_list(
         raise InputError(f"{tables.name_of(shards[0])} lists no items")
     titles, tags, values = zip(*found.values(), strict=True)
     separator = environment.facts.get("options", {}).get("tag_separator")
-    split = [list(map(normalise_text, each)) for each in split_tags(tags, separator)]
-    return ItemList(list(found), list(titles), split, np.array(values))
+    return ItemList(list(found), list(titles), list(split_tags(tags, separator)), np.array(values))
+
+
+def read_ids(table: tables.Table, environment: Environment, dialect: Dialect) -> list[str]:
+    """The items that a table lists. One of a single column needs no header."""
+    wanted = ColumnSelection(item_columns(environment).required)
+    header = tables.header_of(table, wanted, dialect)
+    if len(header) == 1 and not wanted.found(header):
+        wanted = ColumnSelection({"item": header})
+    parts = tables.split(table, wanted, dialect)
+    blocks = (ids_in(rows, "item") for part in parts for rows in filled_blocks(part))
+    ids = [item for block in blocks for item in block.distinct.to_pylist()]
+    return [name for name in header if len(header) == 1 and name in environment.arm_rows] + ids

@@ -101,10 +101,13 @@ class Logs(Recipe, LogColumns):
         parser = LogParser(numeric, categorical, *reading)
         numbered = [NumberedPart(*pair) for pair in enumerate(parts)]
         found = engine.aggregate(parser.collect, numbered, PART_BYTES).blocks
-        names = ([contexts[r].removeprefix(CONTEXT) for r in rs] for rs in (numeric, categorical))
+        numeric, categorical = (
+            [contexts[role].removeprefix(CONTEXT) for role in roles]
+            for roles in (numeric, categorical)
+        )
         calendar = self.periods and Calendar.of(self.periods, None, None)
         blocks = [found.pop(key) for key in sorted(found)]
-        built = log_environment(blocks, *names, self.scale, calendar)  # type: ignore[call-arg]
+        built = log_environment(blocks, numeric, categorical, self.scale, calendar)
 
         if inputs["items"]:
             built = read_item_list(inputs["items"], built, self).describing(built)

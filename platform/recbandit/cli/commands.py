@@ -35,6 +35,7 @@ Settings = Annotated[
     list[str] | None, _option("Set a value. Repeatable.", "--set", metavar="KEY=VALUE")
 ]
 Built = Annotated[str, _argument("DIR", "A built environment, a dataset's folder or its name.")]
+Served = Annotated[str, _argument("POLICY_DIR", "A saved policy, or a sweep for its winner.")]
 
 
 def _assignments(settings: list[str] | None, *arguments: str) -> dict[str, Any]:
@@ -232,7 +233,7 @@ def ui(port: Annotated[int, _option("The port on localhost.")] = 5000) -> None:
 
 @app.command()
 def recommend(
-    folder: Annotated[str, _argument("POLICY_DIR", "A saved policy, or a sweep for its winner.")],
+    folder: Served,
     user: Annotated[list[str] | None, _option("A known user. Repeatable.", metavar="ID")] = None,
     history: Annotated[str | None, _option("Rows of item, rating[, user].", metavar="FILE")] = None,
     contexts: Annotated[str | None, _option("A column for each feature.", metavar="FILE")] = None,
@@ -240,22 +241,68 @@ def recommend(
     exclude: Annotated[
         list[str] | None, _option("An item to leave out. Repeatable.", metavar="ID")
     ] = None,
+    available: Annotated[
+        str | None, _option("A list of the only items to give.", metavar="FILE")
+    ] = None,
+    explore: Annotated[
+        bool, _option("Draw each slate, with exact propensities.", "--explore")
+    ] = False,
+    log: Annotated[
+        str | None, _option("Add what is served to a CSV or Parquet log.", metavar="FILE")
+    ] = None,
     settings: Annotated[
         list[str] | None,
-        _option("The file's encoding, decimal or quoted.", "--set", metavar="KEY=VALUE"),
+        _option(
+            "floor or seed; a file's encoding, decimal or quoted.", "--set", metavar="KEY=VALUE"
+        ),
     ] = None,
     as_json: Json = False,
     as_csv: Annotated[bool, _option("Print CSV.", "--csv")] = False,
 ) -> None:
-    """Print a trained policy's best arms for some users."""
+    """Print a trained policy's best items for some users, or a draw that explores."""
     from recbandit.cli import show
 
     if as_json and as_csv:
         raise recbandit.InputError("give one of --json and --csv")
-    text = _assignments(settings, "user", "history", "contexts", "top", "exclude")
+    options = {
+        "top": top,
+        "exclude": exclude,
+        "available": available,
+        "explore": explore,
+        "log": log,
+    }
+    more = _assignments(settings, "user", "history", "contexts", *options)
     with _users_code():
         trained = recbandit.load_policy(folder)
-        ranked = list(
-            trained.ranked(user or None, history, contexts, top=top, exclude=exclude, **text)
-        )
-    show.recommendations(ranked, "json" if as_json else "csv" if as_csv else "table")
+        found = trained.recommendations(user or None, history, contexts, **options, **more)
+    show.recommendations(found, "json" if as_json else "csv" if as_csv else "table")
+
+
+@app.command()
+def learn(
+    folder: Served,
+    feedback: Annotated[
+        str | None, _argument("[FEEDBACK]", "A decision log, or rows of item, reward and user.")
+    ] = None,
+    items: Annotated[
+        str | None, _option("New items, or the whole catalogue as it is now.", metavar="FILE")
+    ] = None,
+    retire: Annotated[
+        list[str] | None, _option("An item to stop showing. Repeatable.", metavar="ID")
+    ] = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Teach a saved policy from real feedback, and save it again. Nothing counts twice."""
+    from recbandit.cli import show
+
+    options = _assignments(settings, "feedback", "items", "retire")
+    with _users_code():
+        trained = recbandit.load_policy(folder)
+        learnt = trained.learn(feedback, items=items, retire=retire or None, **options)
+        if learnt.rows or items or retire:
+            trained.save()
+    if as_json:
+        print(json.dumps(learnt._asdict(), indent=2))
+    else:
+        show.learnt(learnt)

@@ -4,7 +4,6 @@ import csv
 import json
 import math
 import sys
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +19,8 @@ from recbandit_tuning.conditions import Conditions
 
 if TYPE_CHECKING:
     from recbandit.runs import RunResult
-    from recbandit.serving.trained import Recommendation
+    from recbandit.serving.learning import Learnt
+    from recbandit.serving.trained import Recommendations
     from recbandit.sweeps import SweepResult
     from recbandit_tuning.evaluation.tallies import Tally
     from recbandit_tuning.sweep.plan import Plan
@@ -227,20 +227,33 @@ def sweep(result: "SweepResult") -> None:
         say(f"MLflow: experiment '{results.record.name}' (recbandit ui)")
 
 
-def recommendations(ranked: Iterable["Recommendation"], form: str) -> None:
-    rows = [row._asdict() for row in ranked]
+def learnt(counts: "Learnt") -> None:
+    remarks = {
+        "repeated": "Rows that it had learnt before: {:,}.",
+        "waiting": "Rows that have no reward yet: {:,}.",
+        "strangers": "Rows of unknown users, who were taken for typical ones: {:,}.",
+        "added": "Items added: {:,}.",
+        "retired": "Items retired: {:,}.",
+    }
+    said = (
+        text.format(count) for name, text in remarks.items() if (count := getattr(counts, name))
+    )
+    say(" ".join([f"Rows learnt: {counts.rows:,}.", *said]))
+
+
+def recommendations(found: "Recommendations", form: str) -> None:
+    rows = [dict(zip(found.columns, row, strict=True)) for row in found.rows]
     if form == "json":
         # JSON has no infinity, which a policy may give an arm that it has not tried.
         rows = [row if math.isfinite(row["score"]) else row | {"score": None} for row in rows]
         print(json.dumps(rows, indent=2, ensure_ascii=False))
     elif form == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(("user", "rank", "arm", "title", "score"))
+        writer.writerow(found.columns)
         writer.writerows(map(words.spreadsheet_text, row.values()) for row in rows)
     else:
-        table(
-            [row | {"score": f"{row['score']:.4g}"} for row in rows], left=("user", "arm", "title")
-        )
+        cells = [{k: f"{v:.4g}" if isinstance(v, float) else v for k, v in r.items()} for r in rows]
+        table(cells, left=("user", "arm", "title", "request"))
 
 
 def _bar(share: float | None) -> str:

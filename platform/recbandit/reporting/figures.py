@@ -156,8 +156,8 @@ def choices(shares: dict[str, Array], facts: Overview) -> Figure:
 
 def logs(ranking: Ranking, facts: Overview, colours: dict[str, Any]) -> Figure | None:
     """What policies logged in each period, such as how much `adaptive-its` inherited."""
-    leaders = leaders(ranking, MOST_CURVES)
-    series = [(f.trial.label, *log) for f in leaders for log in f.fresh.logs.items()][:3]
+    shown = leaders(ranking, MOST_CURVES)
+    series = [(f.trial.label, *log) for f in shown for log in f.fresh.logs.items()][:3]
     if not series or facts["periods"] == 1:
         return None
     figure = Figure((WIDTH if len(series) > 1 else WIDTH / 2, 2.4))

@@ -19,10 +19,22 @@ class Audience(NamedTuple):
     """Their positions among the environment's users, if it knows them."""
     rated: Mapping[int, Sequence[int]] = {}
     """The arms to leave out, by position in `ids`."""
+    is_named: bool = True
+    """Whether the ids are the caller's own, and were not made up for the answer."""
+
+    @property
+    def names(self) -> Sequence[str | None]:
+        """For a decision log."""
+        return self.ids if self.is_named else [None] * len(self.ids)
 
     @property
     def positions(self) -> Ints:
         return np.full(len(self.ids), UNKNOWN_USER) if self.users is None else self.users
+
+    def recognised(self, environment: Domain) -> "Audience":
+        """With the positions of any whom the environment knows by these ids."""
+        rows = environment.user_rows if self.is_named else {}
+        return self._replace(users=np.array([rows.get(id, UNKNOWN_USER) for id in self.ids], int))
 
 
 def as_ids(given: Any) -> list[str]:
@@ -35,10 +47,13 @@ def as_ids(given: Any) -> list[str]:
 
 
 def known_users(environment: Domain, users: Any) -> Audience:
-    ids = as_ids(users)
+    """Where nobody has a context, anyone is welcome."""
+    ids, rows = as_ids("anyone" if users is None else users), environment.user_rows
+    if not environment.feature_names:
+        anyone = Audience(ids, np.zeros((len(ids), 0)), is_named=users is not None)
+        return anyone.recognised(environment)
     if not environment.is_contextual:
-        return Audience(ids, np.zeros((len(ids), 0)))
-    rows = environment.user_rows
+        raise InputError("this policy's log had no users, so give their contexts instead")
     for user in ids:
         if user not in rows:
             raise InputError(

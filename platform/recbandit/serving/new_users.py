@@ -10,13 +10,15 @@ import pyarrow as pa
 from recbandit.serving.audience import Audience
 from recbandit_envs.building.contexts import ContextRule
 from recbandit_envs.building.dataset import Ratings, RatingsParser
+from recbandit_envs.building.log_rows import filled_blocks
 from recbandit_envs.building.repeats import without_repeats
-from recbandit_envs.core.arrays import positions_in
+from recbandit_envs.core.arrays import Floats, positions_in
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import Interactions
 from recbandit_envs.core.location import Location, Where
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import ITEM_NAMES, RATING_NAMES, USER_NAMES, read_vectors
+from recbandit_envs.files.feature_columns import FeatureColumns
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ColumnSelection, Dialect, normalise_name
 from recbandit_envs.files.rows import Column, Rows
@@ -24,6 +26,8 @@ from recbandit_envs.world.environment import Environment
 
 log = logging.getLogger("recbandit")
 ROLES = ("user", "item", "rating")
+NEW = "new"
+"""Stands for the one person of a history that names nobody."""
 
 
 def from_contexts(environment: Environment, contexts: Any, text: Mapping[str, Any]) -> Audience:
@@ -32,12 +36,41 @@ def from_contexts(environment: Environment, contexts: Any, text: Mapping[str, An
         values = np.atleast_2d(np.asarray(contexts, np.float64))
         if values.shape[1:] != (len(environment.feature_names),) or not np.isfinite(values).all():
             raise InputError(f"a context is {len(environment.feature_names)} finite numbers")
-        return Audience([str(row + 1) for row in range(len(values))], values)
+        return Audience([str(row + 1) for row in range(len(values))], values, is_named=False)
+    if isinstance(contexts, Mapping):
+        contexts = pa.table(
+            {str(name): ["" if v is None else str(v)] for name, v in contexts.items()}
+        )
 
-    table, dialect = _table(contexts), Dialect.parse(text, "recommend")
-    blocks = tables.read([table], _context_columns(environment), dialect)
-    ids, _, values = read_vectors(blocks, ["id"], dialect.decimal, tables.name_of(table))
-    return Audience([user or str(row + 1) for row, (user,) in enumerate(ids)], values)
+    table, dialect = as_table(contexts), Dialect.parse(text, "recommend")
+    if environment.is_log:
+        ids, values = _as_logged(environment, table, dialect)
+    else:
+        blocks = tables.read([table], _context_columns(environment), dialect)
+        labels, _, values = read_vectors(blocks, ["id"], dialect.decimal, tables.name_of(table))
+        ids = [user for (user,) in labels]
+    people = Audience([u or str(row + 1) for row, u in enumerate(ids)], values, is_named=all(ids))
+    return people.recognised(environment) if environment.is_log else people
+
+
+def _as_logged(
+    environment: Environment, table: tables.Table, dialect: Dialect
+) -> tuple[list[str], Floats]:
+    """Ids and contexts from the log's own columns, with text for categories and perhaps gaps."""
+    stems = {name.partition("=")[0] for name in environment.feature_names}
+    header = tables.header_of(table, ColumnSelection({name: [name] for name in stems}), dialect)
+    features = FeatureColumns.among(header, environment.feature_names)
+    for name in features.lacking[:1]:
+        found = f"its columns are {', '.join(header)!s:.300}"
+        raise InputError(f"{tables.name_of(table)} has no column {name!r:.60}; {found}")
+    wanted = ColumnSelection({}, {"id": (*_history_columns(environment).optional["user"], "id")})
+    ids, blocks = list[str](), [np.zeros((0, len(environment.feature_names)))]
+    for part in tables.split(table, features.added_to(wanted), dialect):
+        for rows in filled_blocks(part):
+            ids += rows.text("id").texts("id") if "id" in rows.arrays else [""] * len(rows)
+            blocks.append(features.read(rows, dialect.decimal))
+    values = np.concatenate(blocks)
+    return ids, np.where(np.isnan(values), environment.typical_context, values)
 
 
 def from_histories(environment: Environment, history: Any, text: Mapping[str, Any]) -> Audience:
@@ -46,7 +79,7 @@ def from_histories(environment: Environment, history: Any, text: Mapping[str, An
     if not (catalogue and feedback):
         raise InputError("this environment was not built from users' ratings, so give contexts")
     if isinstance(history, Mapping) and not history:
-        return Audience(["new"], np.zeros((1, len(environment.feature_names))))
+        return Audience([NEW], np.zeros((1, len(environment.feature_names))), is_named=False)
     users: dict[str, int] = {}
     blocks, unknown = [], []
     for ratings in _ratings(environment, history, text):
@@ -76,11 +109,17 @@ def from_histories(environment: Environment, history: Any, text: Mapping[str, An
     rated: dict[int, list[int]] = {}
     for row, arm in zip(rows[is_arm].tolist(), arm_of[items[is_arm]].tolist(), strict=True):
         rated.setdefault(row, []).append(arm)
-    return Audience(list(users), contexts, rated=rated)
+    return Audience(list(users), contexts, rated=rated, is_named=list(users) != [NEW])
 
 
 def kind_of(environment: Environment, header: Sequence[str]) -> str:
     """Whether a table with these columns holds `contexts`, a `history` or the ids of a `user`."""
+    if environment.is_log:
+        return (
+            "contexts"
+            if FeatureColumns.among(header, environment.feature_names).columns
+            else "user"
+        )
     features = _context_columns(environment).found(header).keys() - {"id"}
     history = _history_columns(environment)
     roles = history.found(header).keys()
@@ -122,9 +161,13 @@ def _history_columns(environment: Environment) -> ColumnSelection:
 def _ratings(environment: Environment, history: Any, text: Mapping[str, Any]) -> Iterator[Ratings]:
     feedback, dialect = environment.feedback, Dialect.parse(text, "recommend")
     assert feedback
+    if isinstance(history, Mapping):
+        history = pa.table(
+            {"item": list(map(str, history)), "rating": list(map(str, history.values()))}
+        )
     scale = (feedback.low, feedback.high)
     reading = RatingsParser(scale, feedback.counts, dialect.decimal, prepare=_with_users)
-    for part in tables.split(_table(history), _history_columns(environment), dialect):
+    for part in tables.split(as_table(history), _history_columns(environment), dialect):
         yield from reading(part)
 
 
@@ -134,19 +177,20 @@ def _with_users(blocks: Iterable[Rows]) -> Iterator[Rows]:
         if unread and "user" not in rows.columns:
             message = "No column is named user, so all rows are one person's (unread: %s)"
             log.warning(message, ", ".join(unread))
-        anyone = {"user": Column(pa.array(["new"]), np.zeros(len(rows), np.int32))}
+        anyone = {"user": Column(pa.array([NEW]), np.zeros(len(rows), np.int32))}
         rows.columns = anyone | {role: rows.columns[role] for role in ROLES if role in rows.columns}
         yield rows
 
 
-def _table(given: Any) -> tables.Table:
-    if isinstance(given, Mapping):
-        return pa.table({"item": list(map(str, given)), "rating": list(map(str, given.values()))})
+def as_table(given: Any) -> tables.Table:
+    """From a file, a DataFrame, or a list of rows as dictionaries."""
+    if isinstance(given, list) and all(isinstance(row, Mapping) for row in given):
+        import pandas as pd
+
+        given = pd.DataFrame(given)
     if not isinstance(given, Where):
         if not isinstance(table := tables.as_arrow(given), pa.Table):
-            raise InputError(
-                f"give a dictionary, a DataFrame or a file, not {type(given).__name__}"
-            )
+            raise InputError(f"give a DataFrame or a file, not {type(given).__name__}")
         return table
     if not Location.of(given).is_file():
         raise InputError(f"{Location.of(given)} is not a file")

@@ -1,6 +1,7 @@
-"""A trained policy, and its recommendations."""
+"""A trained policy: recommending, learning from feedback, saving and loading."""
 
 import logging
+import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -8,9 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from recbandit.serving.audience import Audience, as_ids, known_users
-from recbandit.serving.lineage import Lineage
-from recbandit_envs.core.arrays import Floats, Ints, Mask
+from recbandit.serving.audience import Audience, known_users
+from recbandit.serving.lineage import Lineage, Superseded
+from recbandit.serving.recommending import Exploration, slates_for
+from recbandit.serving.stock import in_stock, is_table
+from recbandit_envs.core.arrays import Mask
 from recbandit_envs.core.digests import digest
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.folders import Stored
@@ -19,6 +22,7 @@ from recbandit_envs.core.location import Location, Where
 from recbandit_envs.core.options import Options
 from recbandit_envs.core.request import UNKNOWN_USER, Request
 from recbandit_envs.world.environment import Environment
+from recbandit_tuning.artifacts.feedback_record import FeedbackRecord
 from recbandit_tuning.artifacts.parameter_files import ParameterFile, files_of
 from recbandit_tuning.artifacts.policy_folder import (
     POLICY_FOLDER,
@@ -27,12 +31,10 @@ from recbandit_tuning.artifacts.policy_folder import (
     pack_policy,
     read_policy,
 )
-from recbandit_tuning.artifacts.snapshots import take_snapshot
+from recbandit_tuning.artifacts.snapshots import state_digest, take_snapshot
 from recbandit_tuning.artifacts.user_code import UserCode, code_of
-from recbandit_tuning.policies.built_in import BuiltInPolicy, scores_of
-from recbandit_tuning.policies.choices import Ranker
+from recbandit_tuning.policies.built_in import BuiltInPolicy
 from recbandit_tuning.policies.guards import guard_feedback
-from recbandit_tuning.policies.methods import overrides
 from recbandit_tuning.policies.policy import Policy, begin, same_settings
 from recbandit_tuning.registry import policy_name
 from recbandit_tuning.sweep.store import Store
@@ -40,16 +42,23 @@ from recbandit_tuning.sweep.store import Store
 if TYPE_CHECKING:
     import pandas as pd
 
+    from recbandit.serving.learning import Learnt, Lesson
+
 log = logging.getLogger("recbandit")
 
-
 DEFAULT_TOP = 10
+DEFAULT_FLOOR = 0.1
 TEXT_OPTIONS = ("encoding", "decimal", "quoted")
 
 
 class _Asked(Options):
     top: int = Field(DEFAULT_TOP, ge=1)
     exclude: Any = None
+    available: Any = None
+    explore: bool = False
+    floor: float = Field(DEFAULT_FLOOR, ge=0, le=1)
+    seed: int | None = Field(None, ge=0)
+    log: Where | None = None
 
 
 class Recommendation(NamedTuple):
@@ -58,11 +67,19 @@ class Recommendation(NamedTuple):
     arm: str
     title: str
     score: float
+    propensity: float
+    request: str
 
 
-@dataclass(frozen=True, eq=False)
+class Recommendations(NamedTuple):
+    columns: tuple[str, ...]
+    """The fields of a Recommendation that apply: the last two with `explore` or `log`."""
+    rows: list[tuple[Any, ...]]
+
+
+@dataclass(eq=False)
 class TrainedPolicy:
-    """`policy` can go on learning through `select` and `update`, or `choose` and `learn`."""
+    """It goes by ids. Its `policy` goes by positions, and can also be taught directly."""
 
     environment: Environment
     policy: Policy
@@ -70,6 +87,7 @@ class TrainedPolicy:
     """A user's modules as they were when it ran. Their files may have changed since."""
     files: Mapping[str, ParameterFile] | None = field(default=None, repr=False)
     """Likewise, what its Path parameters named."""
+    record: FeedbackRecord = field(default_factory=FeedbackRecord.empty, repr=False)
     lineage: Lineage = field(default_factory=Lineage, repr=False)
 
     def __post_init__(self) -> None:
@@ -79,109 +97,160 @@ class TrainedPolicy:
     def afresh(self, seed: int | None = None) -> Self:
         """The same settings with nothing learnt, so that only real feedback counts."""
         policy = begin(same_settings(self.policy), self.policy.problem, seed)
-        return replace(self, policy=policy, lineage=Lineage.of(policy, "run"))
+        record = FeedbackRecord.empty()._replace(pairs=self.record.pairs)
+        return replace(self, policy=policy, record=record, lineage=Lineage.of(policy, "run"))
 
     def recommend(
         self, user: Any = None, *, history: Any = None, contexts: Any = None, **options: Any
     ) -> "pd.DataFrame":
-        """The best `top` (10) arms for known users, for rating histories or for contexts.
+        """The best `top` (10) items for known users, for rating histories or for contexts.
 
         `history` is {item: rating}, and `contexts` an array; either may be a DataFrame or a file.
-        `exclude` lists items that nobody is given. Other options say how a table's text is read.
+        `exclude` lists items that nobody is given, and `available` the only ones that anybody is.
+        With `explore`, each slate is the policy's own draw, or for a share `floor` (0.1) of them,
+        random. `log` names a decision log to add to. Other options say how a file is read.
         """
         import pandas as pd
 
-        ranked = self.ranked(user, history, contexts, **options)
-        return pd.DataFrame(ranked, columns=Recommendation._fields)
+        columns, rows = self.recommendations(user, history, contexts, **options)
+        return pd.DataFrame(rows, columns=columns)
 
-    def ranked(
+    def recommendations(
         self, user: Any, history: Any, contexts: Any, **options: Any
-    ) -> Iterator[Recommendation]:
+    ) -> Recommendations:
         text = {name: options.pop(name) for name in TEXT_OPTIONS if name in options}
         asked, env = _Asked.parse(options, "recommend"), self.environment
-        table = contexts if history is None else history
-        given = sum(source is not None for source in (user, history, contexts))
-        if given > 1 or (env.is_contextual and not given):
-            raise InputError("give one of user, history and contexts, to say who is asking")
-        if text and (table is None or isinstance(table, Mapping | np.ndarray | list | tuple)):
+        if text and not any(map(is_table, (history, contexts, asked.available))):
             raise InputError(f"{next(iter(text))} says how a file is read, and none was given")
-        available = _available(env, [] if asked.exclude is None else as_ids(asked.exclude))
-        if table is None:
-            return self._top(
-                known_users(env, "anyone" if user is None else user), available, asked.top
+        for name in sorted({"floor", "seed"} & asked.model_fields_set) if not asked.explore else ():
+            raise InputError(f"{name} applies only with explore")
+        available = in_stock(env, asked.available, asked.exclude, text)
+        people, exploration = _audience(env, user, history, contexts, text), None
+        if asked.explore:
+            rng = np.random.default_rng(asked.seed)
+            exploration = Exploration(asked.floor, rng, len(self.record.keys))
+        slates = slates_for(self.policy, self._requests(people, available), asked.top, exploration)
+        is_traced = asked.explore or asked.log is not None
+        requests = [uuid.uuid4().hex if is_traced else "" for _ in people.ids]
+        if asked.log is not None:
+            from recbandit.serving.decisions import log_decisions
+
+            slates = iter(kept := list(slates))
+            log_decisions(output_location(asked.log), env, kept, requests, people.names)
+        columns = Recommendation._fields[: None if is_traced else -2]
+        rows = [
+            (person, rank, env.arm_ids[arm], env.arm_titles[arm], *figures, request)[: len(columns)]
+            for person, request, (_, *shown) in zip(people.ids, requests, slates, strict=True)
+            for rank, (arm, *figures) in enumerate(
+                zip(*(c.tolist() for c in shown), strict=True), 1
             )
-        from recbandit.serving import new_users  # The readers take a while to import.
-
-        if history is None and not env.is_contextual:
-            raise InputError("this environment has no contexts; all users get the same arms")
-        read = new_users.from_contexts if history is None else new_users.from_histories
-        return self._top(read(env, table, text), available, asked.top)
-
-    def _top(self, people: Audience, available: Mask, top: int) -> Iterator[Recommendation]:
-        env = self.environment
-        for person, (arms, scores) in zip(
-            people.ids, self._best(people, available, top), strict=True
-        ):
-            for rank, (arm, score) in enumerate(zip(arms.tolist(), scores, strict=True), start=1):
-                names = (env.arm_ids[arm], env.arm_titles[arm])
-                yield Recommendation(person, rank, *names, float(score))
-
-    def _best(self, people: Audience, available: Mask, top: int) -> Iterator[tuple[Ints, Floats]]:
-        """Each person's best open arms, and their scores."""
-        requests, arm_count = self._requests(people, available), len(self.environment.arm_ids)
-        if not overrides(self.policy, "scores"):
-            ranker = Ranker(self.policy)
-            for request in requests:
-                arms = np.array(ranker.best(request, top), np.int64)
-                yield arms, arm_count - np.arange(len(arms), dtype=np.float64)
-            return
-        size = max(1, 2**20 // arm_count)
-        for start in range(0, len(people.ids), size):
-            rows = slice(start, start + size)
-            block = scores_of(self.policy, people.positions[rows], people.contexts[rows])
-            for scores, request in zip(block, requests, strict=False):
-                arms = np.flatnonzero(request.open_arms)
-                arms = arms[np.argsort(-scores[arms], kind="stable")[:top]]
-                yield arms, scores[arms]
+        ]
+        return Recommendations(columns, rows)
 
     def _requests(self, people: Audience, available: Mask) -> Iterator[Request]:
-        """What a person has rated is closed to them."""
+        """What a person has rated is closed to them. Without repeats, that includes feedback."""
         env, users = self.environment, people.positions.tolist()
         for row, (user, context) in enumerate(zip(users, people.contexts, strict=True)):
             open_arms = available.copy()
             if user != UNKNOWN_USER and (env.visits or env.history):
                 open_arms &= ~env.rated_by(user)
+                open_arms[self.record.arms_of(user)] = False
             open_arms[list(people.rated.get(row, ()))] = False
             yield Request(user, context, open_arms)
 
-    def save(self, where: Where, *, overwrite: bool = False) -> None:
-        """Save it, all or nothing.
+    def learn(
+        self, feedback: Any = None, *, items: Any = None, retire: Any = None, **options: Any
+    ) -> "Learnt":
+        """Take up a list of `items`, `retire` some ids, and learn from a table of `feedback`.
 
-        It replaces its own earlier versions, and a policy that came straight from a run. Any
-        other may hold real feedback, and is replaced only with `overwrite`.
+        A table is a DataFrame or a file. Rows that it has learnt before count once, and those with
+        no reward yet are left for later. Options name the feedback's columns, as for a log.
         """
-        policy, origin = self.policy, self.lineage.origin_now(self.policy)
-        snapshot = take_snapshot(policy, self.environment)
+        from recbandit.serving.learning import Lesson  # The readers take a while to import.
+
+        given = {"feedback": feedback, "items": items, "retire": retire}
+        return self._teach(Lesson.read(self.environment, self.policy.problem, given, options))
+
+    def _teach(self, lesson: "Lesson") -> "Learnt":
+        lineage, is_accounted_for = self.lineage, self.lineage.accounts_for(self.policy)
+        taught = lesson.teach(self.environment, self.policy, self.record)
+        self.environment, self.policy, self.record, learnt = taught
+        self.__post_init__()
+        lineage.origin, lineage.state = "feedback", state_digest(self.policy) * is_accounted_for
+        if lineage.folder:
+            lineage.lessons.append(lesson)
+        return learnt
+
+    def save(self, where: Where | None = None, *, overwrite: bool = False) -> None:
+        """Save it, all or nothing. By default it goes back where it was loaded from.
+
+        It replaces its own earlier versions, and a policy that came straight from a run. If
+        another writer has saved there meanwhile, it takes up their version, and learns again what
+        `learn` has taught it. Any other policy is replaced only with `overwrite`.
+        """
+        folder = self.lineage.folder if where is None else output_location(where)
+        if folder is None:
+            raise InputError("this policy has not been saved before, so give it a folder")
+        if (
+            where is not None
+            and self.lineage.folder
+            and self.lineage.folder.parent.parent == folder
+        ):
+            folder = self.lineage.folder if Store(folder).exists() else folder  # Its sweep's.
+        while True:
+            try:
+                return self._write(folder, overwrite)
+            except Superseded:
+                if not self._catch_up(folder):
+                    raise
+
+    def _write(self, folder: Location, overwrite: bool) -> None:
+        policy, lineage = self.policy, self.lineage
+        origin, snapshot = lineage.origin_now(policy), take_snapshot(policy, self.environment)
         if (name := policy_name(policy)).startswith("__main__:"):
             log.warning("Only a program that defines %s can load it; move it to a module", name)
-        carried = (self.code or code_of(policy), self.files or files_of(policy))
-        files = pack_policy(
-            PolicyParts(self.environment, policy, *carried), policy.problem, snapshot, origin
-        )
-        self.lineage.revisions.add(digest(files[POLICY_FOLDER.manifest]))
-        approve = None if overwrite else self.lineage.check_replaces
-        POLICY_FOLDER.write(output_location(where), files, approve)
+        carried = (self.code or code_of(policy), self.files or files_of(policy), self.record)
+        parts = PolicyParts(self.environment, policy, *carried)
+        files = pack_policy(parts, policy.problem, snapshot, origin)
+        lineage.revisions.add(digest(files[POLICY_FOLDER.manifest]))
+        POLICY_FOLDER.write(folder, files, None if overwrite else lineage.check_replaces)
+        self.lineage = Lineage(origin, state_digest(policy), lineage.revisions, folder)
+
+    def _catch_up(self, folder: Location) -> bool:
+        """Become the folder's version plus this one's lessons, if that would lose nothing."""
+        lineage = self.lineage
+        if not (folder == lineage.folder and lineage.lessons and lineage.accounts_for(self.policy)):
+            return False
+        theirs = load_policy(folder)
+        if _identity(theirs) != _identity(self):
+            return False
+        for lesson in lineage.lessons:
+            theirs._teach(lesson)
+        vars(self).update(vars(theirs))
+        return True
 
 
-def _available(environment: Environment, excluded: list[str]) -> Mask:
-    """The arms of the last period, less those excluded."""
-    if not excluded:
-        return environment.open_arms[-1]
-    items = {*environment.arm_ids, *(environment.catalogue.ids if environment.catalogue else ())}
-    if unknown := set(excluded) - items:  # They may be newer than the policy.
-        message = "exclude has %d unknown items, such as %r; ids look like %r"
-        log.warning(message, len(unknown), min(unknown), environment.arm_ids[0])
-    return environment.open_arms[-1] & ~np.isin(environment.arm_ids, excluded)
+def _identity(trained: TrainedPolicy) -> tuple[Any, ...]:
+    """What all versions of one policy share."""
+    env, policy = trained.environment, trained.policy
+    return policy_name(policy), repr(policy).partition("(")[2], env.feature_names, env.user_ids
+
+
+def _audience(
+    environment: Environment, user: Any, history: Any, contexts: Any, text: dict[str, Any]
+) -> Audience:
+    given = sum(source is not None for source in (user, history, contexts))
+    if given > 1 or (environment.feature_names and not given):
+        raise InputError("give one of user, history and contexts, to say who is asking")
+    if history is None and contexts is None:
+        return known_users(environment, user)
+    from recbandit.serving import new_users  # The readers take a while to import.
+
+    if history is not None:
+        return new_users.from_histories(environment, history, text)
+    if not environment.feature_names:
+        raise InputError("this environment has no contexts; all users get the same arms")
+    return new_users.from_contexts(environment, contexts, text)
 
 
 def load_policy(where: Where) -> TrainedPolicy:
@@ -189,7 +258,7 @@ def load_policy(where: Where) -> TrainedPolicy:
 
     def read(stored: Stored) -> TrainedPolicy:
         parts = read_policy(stored)
-        return TrainedPolicy(*parts, Lineage.of(parts.policy, origin_of(stored), stored.revision))
+        return TrainedPolicy(*parts, Lineage.of(parts.policy, origin_of(stored), stored))
 
     folder = input_location(where)
     return POLICY_FOLDER.open(_winner(folder) if Store(folder).exists() else folder, read)

@@ -12,10 +12,11 @@ from mlflow.types.schema import AnyType
 from recbandit.serving import new_users
 from recbandit.serving.trained import DEFAULT_TOP, TrainedPolicy, load_policy
 from recbandit.tracking.mlflow_internals import original_request
-from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.errors import InputError, unknown
 from recbandit_envs.files.header import normalise_name
 from recbandit_envs.world.environment import Environment
 
+PARAMETERS = {"top", "exclude"}
 OUTPUTS = {"user": "string", "rank": "long", "arm": "string", "title": "string", "score": "double"}
 
 
@@ -37,7 +38,11 @@ class Recommender:
         given, asked = original_request()
         try:
             self._check_nothing_dropped(given, model_input)
-            options = {**(asked or {}), **(params or {})}  # `recommend` refuses an unknown one.
+            options = {**(asked or {}), **(params or {})}
+            for name in sorted(
+                options.keys() - PARAMETERS
+            ):  # Others would open the server's files.
+                raise InputError(unknown("key", name, PARAMETERS))
             ranked = self.trained.recommend(**self._people(model_input), **options)
         except InputError as error:
             raise _BadRequest(str(error), BAD_REQUEST) from None
@@ -91,6 +96,8 @@ def signature_of(environment: Environment) -> ModelSignature:
     features = {normalise_name(name) for name in environment.feature_names}
     types = {name: "string" for name in ids if normalise_name(name) not in features}
     types |= dict.fromkeys([*numbers, *environment.feature_names], AnyType())
+    if environment.is_log:  # Its categories come as text.
+        types |= {name.partition("=")[0]: AnyType() for name in environment.feature_names}
     params = [ParamSpec("top", "long", DEFAULT_TOP), ParamSpec("exclude", "string", [], (-1,))]
     return ModelSignature(
         inputs=Schema([ColSpec(kind, name, required=False) for name, kind in types.items()]),

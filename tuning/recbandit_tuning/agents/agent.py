@@ -1,12 +1,12 @@
 """What A2C, DQN and PPO share. torch and RLlib are imported at the first update."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
-from recbandit_envs.core.arrays import Array, Floats, Ints, Mask
+from recbandit_envs.core.arrays import Array, Floats, Ints, Mask, with_mean
 from recbandit_envs.core.history import History
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.problem import Problem
@@ -126,6 +126,21 @@ class Agent(BatchPolicy):
             self._waiting_steps = self._waiting[0].steps
         super().restore(learnt)
         self._attach()
+
+    def take_over(self, trained: Self) -> None:
+        """A new arm's outputs start as the mean of the others'."""
+        snapshot, added = trained.snapshot(), self.problem.arms - trained.problem.arms
+        pieces, last = list(trained._pieces), 2 * self.depth
+        pieces[last] = with_mean(pieces[last].reshape(-1, trained.problem.arms), added).ravel()
+        pieces[last + 1] = with_mean(pieces[last + 1], added)
+        snapshot["weights"] = np.concatenate(pieces)
+        if "prior" in snapshot:
+            snapshot["prior"] = with_mean(snapshot["prior"], added)
+        if "waiting.open_arms" in snapshot:
+            snapshot["waiting.open_arms"] = np.pad(
+                snapshot["waiting.open_arms"], ((0, 0), (0, added))
+            )
+        self.restore(snapshot)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_pieces": None, "_trainer": None}

@@ -1,12 +1,15 @@
 """A saved policy's folder: its settings, what it learnt, its environment and a user's code."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from recbandit_envs.core.folders import Files, FolderFormat, Stored
 from recbandit_envs.core.problem import Problem
+from recbandit_envs.core.records import decode_arrays, encode_arrays
 from recbandit_envs.world.environment import ENVIRONMENT_FOLDER, Environment
+from recbandit_tuning.artifacts.feedback_record import FeedbackRecord
 from recbandit_tuning.artifacts.migrations import upgraded
 from recbandit_tuning.artifacts.parameter_files import ParameterFile
 from recbandit_tuning.artifacts.snapshots import Snapshot, restore
@@ -15,7 +18,10 @@ from recbandit_tuning.policies.parameters import parameters_of
 from recbandit_tuning.policies.policy import Policy, begin
 from recbandit_tuning.registry import make_policy, policy_name
 
-POLICY_FOLDER = FolderFormat("policy.json", "a saved policy", ("environment", "code", "files"))
+POLICY_FOLDER = FolderFormat(
+    "policy.json", "a saved policy", ("environment", "code", "files", "feedback")
+)
+RECORD = "record.npz"
 Origin = Literal["run", "sweep", "feedback"]
 """What last taught a saved policy. What a run or a sweep made can be made again."""
 
@@ -26,6 +32,7 @@ class PolicyParts(NamedTuple):
     code: UserCode | None
     files: Mapping[str, ParameterFile]
     """What its Path parameters name, by parameter."""
+    record: FeedbackRecord
 
 
 def origin_of(stored: Stored) -> Origin:
@@ -35,7 +42,7 @@ def origin_of(stored: Stored) -> Origin:
 
 def pack_policy(parts: PolicyParts, problem: Problem, snapshot: Snapshot, origin: Origin) -> Files:
     """The policy gives only its name and parameters, so none of its code runs."""
-    environment, policy, code, files = parts
+    environment, policy, code, files, given = parts
     paths = {name: f"{name}/{file.name}" for name, file in files.items()}
     record: dict[str, Any] = {
         "policy": policy_name(policy),
@@ -47,7 +54,9 @@ def pack_policy(parts: PolicyParts, problem: Problem, snapshot: Snapshot, origin
         "feature_names": environment.feature_names,
         "arm_ids": environment.arm_ids,
     }
-    subfolders = {"environment": environment.to_files()}
+    subfolders = {"environment": replace(environment, log=None).to_files()}
+    if given.item_list or len(given.keys) or len(given.pairs):
+        subfolders["feedback"] = {RECORD: encode_arrays(given._asdict())}
     if files:
         subfolders["files"] = {paths[name]: file.content for name, file in files.items()}
     if code and not code.installed:
@@ -69,10 +78,14 @@ def read_policy(stored: Stored) -> PolicyParts:
     policy = make_policy(name, parameters)
     begin(policy, Problem.of(environment, record["steps"], record.get("slate", 1)))
     restore(policy, upgraded(snapshot, stored.version, name, parameters))
-    return PolicyParts(environment, policy, code, files)
+    given = FeedbackRecord.empty()
+    if "feedback" in record.get("parts", ()):
+        file = stored.part("feedback") / RECORD
+        given = FeedbackRecord(**decode_arrays(stored.read(file), file))
+    return PolicyParts(environment, policy, code, files, given)
 
 
-def code_in(stored: Stored) -> Files:
+def code_in(stored: Stored) -> dict[str, bytes]:
     return {path: stored.read(stored.part("code") / path) for path in stored.record.get("code", ())}
 
 

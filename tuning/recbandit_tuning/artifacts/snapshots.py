@@ -17,6 +17,7 @@ from recbandit_envs.core.domain import Domain
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.request import Request
 from recbandit_tuning.artifacts.parameter_files import paths_of
+from recbandit_tuning.policies.built_in import BuiltInPolicy
 from recbandit_tuning.policies.choices import Ranker
 from recbandit_tuning.policies.methods import method, overrides
 from recbandit_tuning.policies.parameters import PARAMETERS
@@ -54,8 +55,8 @@ def take_snapshot(policy: Policy, domain: Domain) -> Snapshot:
 def state_digest(policy: Policy) -> str:
     """Changes whenever the policy learns. None of a user's methods is called."""
     with suppress(InputError):  # It cannot be saved.
-        if policy_name(policy) in BUILT_IN:
-            return digest(*policy.snapshot().values())
+        if isinstance(policy, BuiltInPolicy) and policy_name(policy) in BUILT_IN:
+            return digest(*policy.evidence().values())
     return digest(pickled_state(policy))
 
 

@@ -44,8 +44,8 @@ class Valuation(NamedTuple):
     ) -> "Valuation":
         """`rows` is Kish's effective number. The whole log has the mean `usual`, and that `noise`.
 
-        The size is the lesser of what the weights imply and what the groups' variance does. A reward
-        between the ends of its scale varies less than a click would, so a row counts for more.
+        The size is the lesser of what the weights imply and what the groups' variance does. A
+        reward between the ends of its scale varies less than a click would, so a row counts more.
         """
         low, high = scale
         if np.isnan(mean):

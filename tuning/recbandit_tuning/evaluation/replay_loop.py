@@ -92,7 +92,7 @@ class _Python(Replayer):
     def _judge(
         self, player: PythonPlayer, request: Request, row: int, position: int, arm: int
     ) -> tuple[int, float]:
-        size = min(self.slate, np.count_nonzero(request.open_arms)) if self.slate > 1 else 1
+        size = min(self.slate, int(request.open_arms.sum())) if self.slate > 1 else 1
         slate: Any = [0] * size
         player.choose(request, row, slate)
         return slate[position], slate[position] == arm

@@ -1,10 +1,10 @@
 """What built-in policies tell the framework, beyond what a user's policy has to."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.core.arrays import Array, Floats, Ints, extended
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import History
 from recbandit_envs.core.problem import Problem
@@ -52,6 +52,20 @@ class BuiltInPolicy(Traits, Policy):
     def slates(self, request: Request, k: int, draws: int, rng: np.random.Generator) -> "Slates":
         """Its distribution for a request, from so many `draws` if need be. It is left as it was."""
         raise NotImplementedError
+
+    def evidence(self) -> dict[str, Array]:
+        """Arrays that change whenever it learns, and never when it only recommends."""
+        return self.snapshot()
+
+    def take_over(self, trained: Self) -> None:
+        """Having just begun, take up all that a policy with only its first arms has learnt."""
+        self.restore(self.extended(trained.snapshot()))
+
+    def extended(self, snapshot: dict[str, Array]) -> dict[str, Array]:
+        """A snapshot of its first arms, with the others as it has them now."""
+        own = self.snapshot()
+        grows = (name for name in own.keys() & snapshot if own[name].shape != snapshot[name].shape)
+        return snapshot | {name: extended(snapshot[name], own[name]) for name in grows}
 
     def scores_for(self, users: Ints, contexts: Floats) -> Floats:
         """Like `scores`, for a policy to which it matters who the users are."""

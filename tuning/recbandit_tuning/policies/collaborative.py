@@ -5,12 +5,12 @@ the arm's vector times the user's. The vectors of arms are fixed. The user's, th
 shift have Gaussian posteriors, which share a reward's surprise by how uncertain they are.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
-from recbandit_envs.core.arrays import Array, Floats, Ints
+from recbandit_envs.core.arrays import Array, Floats, Ints, with_mean
 from recbandit_envs.core.compiled import inlined, kernel
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import History
@@ -262,6 +262,9 @@ class Collaborative(CompiledPolicy):
     def learnt_state(self) -> Learnt:
         return self._state.learnt
 
+    def evidence(self) -> dict[str, Array]:
+        return super().snapshot()
+
     def snapshot(self) -> dict[str, Array]:
         """With the tastes, so that loading fits nothing, and only the users who have been met."""
         state = self._state
@@ -278,6 +281,29 @@ class Collaborative(CompiledPolicy):
             array[met] = rest.pop(f"people.{name}")
         super().restore(rest)
         self._age()
+
+    def take_over(self, trained: Self) -> None:
+        """A new arm has the others' mean level, and the vector that its features predict."""
+        tastes, known, features = (
+            trained._state.tastes,
+            trained.problem.arms,
+            self.problem.arm_features,
+        )
+        added, inputs = (
+            self.problem.arms - known,
+            np.column_stack([np.ones(len(features)), features]),
+        )
+        predicted = inputs[known:] @ np.linalg.lstsq(inputs[:known], tastes.vectors)[0]
+        tastes = tastes._replace(
+            levels=np.append(tastes.levels, [trained._state.learnt.levels.means.mean()] * added),
+            pulls=np.append(tastes.pulls, [min(COLD_PULLS, tastes.pulls.min())] * added),
+            noises=with_mean(tastes.noises, added),
+            vectors=np.vstack([tastes.vectors, predicted]),
+        )
+        self._state, self._box = self._state_for(tastes), None
+        snapshot = trained.snapshot()
+        people = {name: snapshot.pop(name) for name in list(snapshot) if name.startswith("people.")}
+        self.restore(self.extended(snapshot) | people)
 
     def random_share(self) -> float:
         return 0.0

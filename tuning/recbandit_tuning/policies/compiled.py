@@ -87,7 +87,7 @@ class CompiledPolicy(BuiltInPolicy):
         return self._state
 
     def tighten(self, rows_learnt: int) -> None:
-        """A chance, now and then in a long log, to do what speeds up scoring and changes no choice."""
+        """Called now and then in a log, for work that speeds up scoring and changes no choice."""
 
     def snapshot(self) -> dict[str, Array]:
         own = {name: array.copy() for name, array in _arrays(self.learnt_state(), "state")}

@@ -1,10 +1,10 @@
 """LinUCB (Li et al., 2010) and linear Thompson sampling (Agrawal and Goyal, 2013)."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from recbandit_envs.core.arrays import Array, Floats
+from recbandit_envs.core.arrays import Array, Floats, with_mean
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import History
 from recbandit_envs.core.problem import Problem
@@ -67,6 +67,16 @@ class LinearPolicy(CompiledPolicy):
         super().restore(snapshot)
         if self.model == "per-arm":
             linear_per_arm.tighten_bounds(self._state)
+
+    def take_over(self, trained: Self) -> None:
+        """A new arm is as uncertain as ever, but is expected to be an average one."""
+        super().take_over(trained)
+        if self.model == "per-arm":
+            weights, added = (
+                trained._state.posterior.weights,
+                self.problem.arms - trained.problem.arms,
+            )
+            self._state.posterior.weights[:] = with_mean(weights, added)
 
     def start(self) -> None:
         super().start()

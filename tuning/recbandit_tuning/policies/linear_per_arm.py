@@ -28,7 +28,7 @@ from recbandit_tuning.policies.shift import Shift, is_tracked, no_shift, track
 MARGIN = 1 + 1e-9
 """Keeps a bound a bound, whatever the rounding."""
 MOST_COMPARED = 2**23
-"""The entries of all arms' covariances, above which `compare_with_typical` takes too much memory."""
+"""With more entries in all arms' covariances, `compare_with_typical` takes too much memory."""
 
 
 class Posterior(NamedTuple):

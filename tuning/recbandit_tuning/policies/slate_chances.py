@@ -68,7 +68,7 @@ class WithRandom(NamedTuple):
 
 @inlined
 def chance_at(scores: Floats, open_arms: Mask, arm: int, position: int, share: float) -> float:
-    """An open arm's chance of that position, if `share` of slates are random and the rest Ranked."""
+    """An open arm's chance of that position, if a `share` is random and the rest Ranked."""
     own, above, ties, choices = scores[arm], 0, 0, 0
     for other in range(len(scores)):
         above += open_arms[other] & (scores[other] > own)

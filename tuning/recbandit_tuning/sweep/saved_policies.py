@@ -7,6 +7,7 @@ from recbandit_envs.core.digests import digest
 from recbandit_envs.core.errors import DamagedError
 from recbandit_envs.core.location import Location
 from recbandit_envs.world.environment import Environment
+from recbandit_tuning.artifacts.feedback_record import FeedbackRecord
 from recbandit_tuning.artifacts.policy_folder import (
     POLICY_FOLDER,
     PolicyParts,
@@ -39,7 +40,10 @@ def save_policies(results: Results, plan: Plan) -> None:
         if (snapshot := results.store.snapshot(trial.key)) is not None:
             policy = make_policy(trial.policy, trial.parameters)
             environment = serving_environment(policy, plan.environments[trial.environment])
-            parts = PolicyParts(environment, policy, code[trial.policy], plan.files_of(policy))
+            record = FeedbackRecord.after(environment, trial.setting.conditions.steps)
+            parts = PolicyParts(
+                environment, policy, code[trial.policy], plan.files_of(policy), record
+            )
             files = pack_policy(parts, plan.evaluators[trial.setting].problem, snapshot, "sweep")
             _make_room(folder)
             POLICY_FOLDER.write(folder, files)

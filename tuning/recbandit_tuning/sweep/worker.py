@@ -178,7 +178,7 @@ def _snapshot(policy: Policy, environment: Environment) -> Snapshot | None:
 
 
 def shared(environment: Environment) -> Any:
-    """A reference for the workers. Each gets its own copy, but a node's workers share a log's rows."""
+    """A reference from which each worker makes its copy. A node's workers share a log's rows."""
     without_rows = replace(environment, log=None) if environment.log else environment
     return ray.put((pickle.dumps(without_rows), environment.log))
 
