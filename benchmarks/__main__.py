@@ -5,8 +5,9 @@ import sys
 from benchmarks.harness import WORK
 
 NAMES = ("bandits", "slates", "stepping", "preprocessing", "sweeps", "interfaces", "jobs", "agents")
+NAMES += ("logs",)
 if "RECBANDIT_TEST_DATA" in os.environ:  # Nothing synthetic can stand in for these.
-    NAMES += ("rivals", "agreement", "noise")
+    NAMES += ("rivals", "agreement", "noise", "log_truths")
 
 os.environ["RECBANDIT_HOME"] = str(WORK / "home")
 for name in sys.argv[1:] or NAMES:

@@ -204,3 +204,19 @@ def cut_short(action, count, how):
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     assert status < 2
     return bool(status)
+
+
+def click_log(rows, seed=0, arms=5, rate=0.1, lift=3.0, skew=0.0):
+    """A synthetic log. Phones click item 0 `lift` times as often, and laptops item 1."""
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    chances = np.exp(skew * np.linspace(-1, 1, arms))
+    chances /= chances.sum()
+    kind, item = rng.integers(2, size=rows), rng.choice(arms, rows, p=chances)
+    columns = {
+        "item": item,
+        "reward": 1 * (rng.random(rows) < rate * np.where(item == kind, lift, 1)),
+    }
+    columns |= {"propensity": chances[item], "context.age": rng.integers(18, 80, rows)}
+    return pd.DataFrame(columns | {"context.device": np.array(["phone", "laptop"])[kind]})

@@ -65,7 +65,7 @@ def test_a_log_without_users_names_its_periods_and_is_never_written_over(genres)
     table = pd.read_parquet("logs/its.parquet")
     assert table.period.unique().tolist() == genres.periods
     assert table.user.isna().all()
-    for name, message in (("logs/its.parquet", "already exists"), ("a.csv", r"end in \.parquet")):
+    for name, message in (("logs/its.parquet", "already exists"), ("a.json", r"end in \.parquet")):
         with pytest.raises(InputError, match=message):
             recbandit.run(genres, "random", 100, 1, log_file=name)
     pd.testing.assert_frame_equal(pd.read_parquet("logs/its.parquet"), table)

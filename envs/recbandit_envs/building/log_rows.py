@@ -165,7 +165,7 @@ def ids_in(rows: RawRows, role: str, may_lack: bool = False) -> Column:
     return Column(distinct, codes)
 
 
-def keys_of(*columns: Column | Floats) -> Array:
+def keys_of(*columns: Column | Array) -> Array:
     """A 64-bit hash of each row of these columns. It is stored, so it must never change."""
     keys: Array = np.zeros(1, np.uint64)
     for column in columns:
@@ -173,7 +173,7 @@ def keys_of(*columns: Column | Floats) -> Array:
             hashes = map(xxhash.xxh3_64_intdigest, column.distinct.cast(pa.binary()).to_pylist())
             bits = np.fromiter(hashes, np.uint64, len(column.distinct))[column.codes]
         else:
-            bits = (column + 0.0).view(np.uint64)
+            bits = (column + 0.0 if column.dtype.kind == "f" else column).view(np.uint64)
         keys = keys ^ bits
         for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's mixing.
             keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(multiplier) + np.uint64(1)

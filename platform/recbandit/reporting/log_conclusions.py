@@ -33,7 +33,7 @@ def _verdict(ranking: LogRanking) -> str:
         return f"{name} is best."
     if ranking.is_clear:
         return f"{name} leads, but not every trial has run."
-    others: dict[str, Tally | None] = {} if ranking.real_gain.is_positive else {LOGGER: None}
+    others: dict[str, Tally | None] = {} if ranking.beats_logging else {LOGGER: None}
     others |= {rival.trial.label: ranking.judged(rival) for rival in tied}
     if not others:
         return f"{name} leads, but the log's propensities cannot be trusted."

@@ -31,6 +31,8 @@ from recbandit_envs.world.environment import Environment
 from recbandit_tuning.artifacts.feedback_record import FeedbackRecord
 
 LOG_ROWS = 2**13
+VARIED = 16
+"""With fewer different rows, two tables may hold the same ones by chance."""
 
 
 class _Columns(NamedTuple):
@@ -64,8 +66,8 @@ class Feedback:
     def unlearnt(self, record: FeedbackRecord) -> tuple[Ints, Array]:
         """The rows that are new, in time order, and the keys that will stand for them.
 
-        Rows that cannot be told apart may well be alike, so only a whole table can be known again:
-        in any order, or as the start of a longer one.
+        Rows that do not say which they are may well be alike, so only a whole table can be known
+        again: by itself or as the start of a longer one, and if its rows vary, in any order.
         """
         keys = self.rows.keys
         if self.is_identified:
@@ -73,9 +75,10 @@ class Feedback:
             new = new[~record.has(keys[new])]
             marks = keys[new]
         else:
-            totals = keys.cumsum()
-            new = np.arange(np.flatnonzero(record.has(totals)).max(initial=-1) + 1, len(keys))
-            marks = totals[new[-1:]]
+            totals = np.cumsum([keys_of(keys, np.arange(len(keys))), keys], axis=1)
+            known = np.flatnonzero(record.has(totals).any(axis=0)).max(initial=-1) + 1
+            new, varies = np.arange(known, len(keys)), len(np.unique(keys[:1000])) >= VARIED
+            marks = totals[: 1 + varies, new[-1:]].ravel()
         return new[np.argsort(self.rows.times[new], kind="stable")], marks
 
     def arms_in(self, environment: Environment) -> Ints:

@@ -28,8 +28,9 @@ from recbandit_tuning.policies.built_in import BuiltInPolicy, traits
 from recbandit_tuning.policies.choices import redrawn_slates
 from recbandit_tuning.policies.compiled import Algorithm, CompiledPolicy
 from recbandit_tuning.policies.policy import Policy
+from recbandit_tuning.policies.ranked import chance_at
 from recbandit_tuning.policies.sampling import sample_slates
-from recbandit_tuning.policies.slate_chances import Drawn, chance_at
+from recbandit_tuning.policies.slate_chances import Drawn
 
 REDRAW_SECONDS = 5.0
 REDRAWS = (15, 199)

@@ -21,8 +21,8 @@ from recbandit_tuning.policies.batch import BatchPolicy
 from recbandit_tuning.policies.best_arms import Scoreboard, best_arms
 from recbandit_tuning.policies.compiled import Algorithm, CompiledPolicy
 from recbandit_tuning.policies.policy import Policy
+from recbandit_tuning.policies.ranked import chance_at
 from recbandit_tuning.policies.sampling import sample_slate
-from recbandit_tuning.policies.slate_chances import chance_at
 
 
 class Choices(NamedTuple):
@@ -158,7 +158,7 @@ class _Batch(Replayer):
 def _sample(player: Any, request: Request, row: int, position: int, arm: int) -> tuple[int, float]:
     preferences, first, slate = player
     sample_slate(preferences, row - first, request.open_arms, slate[: position + 1])
-    return slate[position], float(slate[position] == arm)
+    return slate[position], 1.0 * (slate[position] == arm)
 
 
 @inlined

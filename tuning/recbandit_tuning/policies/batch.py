@@ -6,16 +6,14 @@ array operation. The simulator's loop then makes each choice from those preferen
 
 import copy
 from abc import abstractmethod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats, Ints, Mask
 from recbandit_envs.core.request import Request
 from recbandit_tuning.policies.built_in import BuiltInPolicy
-
-if TYPE_CHECKING:
-    from recbandit_tuning.policies.slate_chances import Slates
+from recbandit_tuning.policies.slate_chances import Drawn, Slates
 
 
 class Preferences(NamedTuple):
@@ -48,9 +46,8 @@ class BatchPolicy(BuiltInPolicy):
         sample_slate(self.preferences(context[None], open_arms[None], k), 0, open_arms, slate)
         return slate
 
-    def slates(self, request: Request, k: int, draws: int, rng: np.random.Generator) -> "Slates":
+    def slates(self, request: Request, k: int, draws: int, rng: np.random.Generator) -> Slates:
         from recbandit_tuning.policies.sampling import sample_slates
-        from recbandit_tuning.policies.slate_chances import Drawn
 
         twin = copy.copy(self)  # Weighing the arms draws numbers, and may count a step.
         twin.rng, (_, context, open_arms) = rng, request

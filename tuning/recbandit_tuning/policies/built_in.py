@@ -1,6 +1,6 @@
 """What built-in policies tell the framework, beyond what a user's policy has to."""
 
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from recbandit_envs.core.request import Request
 from recbandit_tuning.policies.methods import method
 from recbandit_tuning.policies.policy import Policy
 from recbandit_tuning.policies.replay import replay
-
-if TYPE_CHECKING:
-    from recbandit_tuning.policies.slate_chances import Slates
+from recbandit_tuning.policies.slate_chances import Slates
 
 
 class Traits:
@@ -49,7 +47,7 @@ class BuiltInPolicy(Traits, Policy):
         """A warm start. What it learns afterwards is live feedback."""
         replay(self, history)
 
-    def slates(self, request: Request, k: int, draws: int, rng: np.random.Generator) -> "Slates":
+    def slates(self, request: Request, k: int, draws: int, rng: np.random.Generator) -> Slates:
         """Its distribution for a request, from so many `draws` if need be. It is left as it was."""
         raise NotImplementedError
 

@@ -21,7 +21,8 @@ from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import UNKNOWN_USER, Request
 from recbandit_tuning.policies.best_arms import Rng, Scoreboard, best_arm, best_arms
 from recbandit_tuning.policies.built_in import BuiltInPolicy
-from recbandit_tuning.policies.slate_chances import Drawn, Ranked, Slates, WithRandom
+from recbandit_tuning.policies.ranked import Ranked
+from recbandit_tuning.policies.slate_chances import Drawn, Slates, WithRandom
 
 MAX_STATE_BYTES = 4 * 2**30
 

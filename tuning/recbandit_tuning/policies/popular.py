@@ -37,7 +37,8 @@ def shrunken_means(state: Means, scores: Floats) -> None:
 
 @kernel
 def _means(state: Means) -> Floats:
-    shrunken_means(state, scores := np.empty(len(state.pulls)))
+    scores = np.empty(len(state.pulls))
+    shrunken_means(state, scores)
     return scores
 
 

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from recbandit_tuning.evaluation.intervals import Valuation
+from scipy.special import ndtri
+
+from recbandit_tuning.evaluation.intervals import Valuation, Z
 from recbandit_tuning.evaluation.statistics import Estimate
 from recbandit_tuning.evaluation.tallies import Tally
 from recbandit_tuning.sweep.ranking import Finalist, Ranking
@@ -26,6 +28,15 @@ class LogRanking(Ranking):
     def real_gain(self) -> Estimate:
         """The leader's reward less the logging policy's."""
         return self.judged(self.leader).gain
+
+    @property
+    def beats_logging(self) -> bool:
+        """Whether it surely does, though it may be tied with others.
+
+        The first of several is partly lucky, so the interval is widened by Bonferroni's rule.
+        """
+        gain, widening = self.real_gain, ndtri(1 - 0.025 / len(self.finalists)) / Z
+        return bool(gain.is_positive and gain.mean > widening * (gain.mean - gain.low))
 
     @property
     def is_clear(self) -> bool:
