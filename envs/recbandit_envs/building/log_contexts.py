@@ -39,10 +39,7 @@ class Categories(NamedTuple):
     left_out: int
 
     @staticmethod
-    def of(name: str, blocks: Sequence[Column], first_feature: int) -> "Categories":
-        spelt: Counter[str] = Counter()
-        for block in blocks:
-            spelt.update(block.counts())
+    def of(name: str, spelt: Counter[str], first_feature: int) -> "Categories":
         counts: Counter[str] = Counter()
         spellings: dict[str, str] = {}
         for text, count in sorted(spelt.items(), key=lambda pair: (-pair[1], pair[0])):

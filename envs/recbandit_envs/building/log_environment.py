@@ -1,67 +1,65 @@
 """From the parsed blocks of a log to its environment, without ever holding its rows twice."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recbandit_envs.building import log_contexts
 from recbandit_envs.building.log_contexts import MOST_CATEGORIES, Categories
 from recbandit_envs.building.log_offers import Offers, spans_of
 from recbandit_envs.building.log_rows import ParsedRows
+from recbandit_envs.building.log_survey import Survey
 from recbandit_envs.building.periods import MAX_PERIODS, Calendar
 from recbandit_envs.building.recipe import check_size
 from recbandit_envs.core.arrays import Array, Floats, Ints
-from recbandit_envs.core.catalogue import id_order
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.facts import Facts, histogram_of
 from recbandit_envs.core.lifespans import Lifespans
 from recbandit_envs.core.real_log import LoggedRows, RealLog
 from recbandit_envs.core.request import UNKNOWN_USER
 from recbandit_envs.files.cells import NO_TIME
-from recbandit_envs.files.rows import Column
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.rewards import UnknownReward
 
 
 def log_environment(
-    blocks: list[ParsedRows],
+    blocks: Iterable[ParsedRows],
     numeric: list[str],
     categorical: list[str],
     scale: tuple[float, float] | None,
     calendar: Calendar | None,
 ) -> Environment:
-    """`numeric` and `categorical` name the context's columns. `blocks` is emptied."""
-    items = _distinct([block.items for block in blocks]).to_pylist()
-    arm_ids = [items[position] for position in id_order(items)]
-    users = _distinct([block.users for block in blocks if block.users])
-    feature_names, categories, notes = list(numeric), [], []
+    """`numeric` and `categorical` name the context's columns. `blocks` is gone through twice."""
+    survey = Survey(blocks)
+    arm_ids, feature_names, categories, notes = survey.arm_ids, list(numeric), [], []
     for index, name in enumerate(categorical):
-        found = Categories.of(name, [b.categories[index] for b in blocks], len(feature_names))
+        found = Categories.of(name, survey.spellings[index], len(feature_names))
         feature_names += found.names
         categories.append(found)
         if found.left_out:
             notes.append(f"Only the {MOST_CATEGORIES} commonest values of {name} are features.")
     check_size(len(arm_ids), len(feature_names))
 
-    offers, labels = Offers(arm_ids), _period_labels(blocks)
-    rows, times = _joined(blocks, pa.array(arm_ids), users, categories, offers)
+    offers = Offers(arm_ids)
+    pa.default_memory_pool().release_unused()
+    rows, times = _joined(blocks, survey, categories, offers)
     rows, repeated = _without_repeats(rows, times)
     if times is not None:
         times = _sort_by_time(rows, times[: len(rows.arms)])
     _find_steps(rows, len(arm_ids))
     if gaps := log_contexts.fill_gaps(rows.numbers):
         notes.append(f"{gaps:,} missing numbers in the contexts have their column's mean.")
-    periods, starts = _periods(times, calendar) if calendar else labels
+    periods, starts = _periods(times, calendar) if calendar else survey.periods
+    del times
     log = RealLog(rows, offers.table, spans_of(rows, len(arm_ids)), starts)
     lives = _lifespans(log)
     if changing := np.count_nonzero(np.diff(log.spans) < len(log)):
         notes.append(f"{changing:,} items arrive or retire in the log, and are closed otherwise.")
     open_arms = lives.open_in(np.arange(len(periods)))
     open_arms[-1] &= log.spans[:, 1] == len(log)
-    user_ids, contexts = _people(rows, users, len(feature_names))
+    user_ids, contexts = _people(rows, survey.users, len(feature_names))
     return Environment(
         name="",
         feature_names=feature_names,
@@ -80,20 +78,12 @@ def log_environment(
     )
 
 
-def _distinct(columns: Sequence[Column]) -> pa.Array:
-    ids = pc.unique(pa.chunked_array([column.distinct for column in columns], pa.string()))
-    return ids.filter(pc.not_equal(ids, ""))
-
-
 def _joined(
-    blocks: list[ParsedRows],
-    arms: pa.Array,
-    users: pa.Array,
-    categories: list[Categories],
-    offers: Offers,
+    blocks: Iterable[ParsedRows], survey: Survey, categories: list[Categories], offers: Offers
 ) -> tuple[LoggedRows, Floats | None]:
-    """The rows in the order of the files, and their times. A block is freed once copied."""
-    count, sample = sum(len(block.rewards) for block in blocks), blocks[0]
+    """The rows in the order of the files, and their times."""
+    count, arms, first = survey.rows, pa.array(survey.arm_ids), 0
+    numbers, texts, keys = ((count, width) for width in survey.shapes)
     rows = LoggedRows(
         users=np.full(count, UNKNOWN_USER, np.int32),
         opens_step=np.ones(count, bool),
@@ -102,32 +92,23 @@ def _joined(
         rewards=np.empty(count),
         propensities=np.empty(count),
         offers=np.empty(count, np.int32),
-        numbers=np.empty((count, sample.numbers.shape[1]), np.float32),
-        categories=np.empty((count, len(categories)), np.uint16),
-        keys=np.empty((count, sample.keys.shape[1]), np.uint64),
+        numbers=np.empty(numbers, np.float32),
+        categories=np.empty(texts, np.uint16),
+        keys=np.empty(keys, np.uint64),
     )
-    times = None if sample.times is None else np.empty(count)
-    people = _positions_by_block([block.users for block in blocks if block.users], users)
-    while blocks:
-        block = blocks.pop()
-        part, count = slice(count - len(block.rewards), count), count - len(block.rewards)
+    times = np.empty(count) if survey.has_times else None
+    for block in blocks:
+        part, first = slice(first, first + len(block.rewards)), first + len(block.rewards)
         for name in ("positions", "rewards", "propensities", "numbers", "keys"):
             getattr(rows, name)[part] = getattr(block, name)
         rows.arms[part], rows.offers[part] = block.items.positions_in(arms), offers.of(block)
         for index, column in enumerate(block.categories):
             rows.categories[part, index] = categories[index].encode(column)
         if block.users:
-            rows.users[part] = people.pop()[block.users.codes]
+            rows.users[part] = survey.users_by_block.pop(0)[block.users.codes]
         if times is not None:
             times[part] = block.times
     return rows, times
-
-
-def _positions_by_block(columns: Sequence[Column], ids: pa.Array) -> list[Ints]:
-    """Of each block's distinct ids. They are looked up together, as Arrow indexes `ids` anew."""
-    every = pa.chunked_array([column.distinct for column in columns], pa.string())
-    positions = pc.index_in(every, ids).fill_null(UNKNOWN_USER).to_numpy()
-    return np.split(positions, np.cumsum([len(column.distinct) for column in columns])[:-1])
 
 
 def _reorder(columns: Sequence[Array], order: Ints) -> None:
@@ -162,25 +143,6 @@ def _find_steps(rows: LoggedRows, arms: int) -> None:
             "an item's place in a slate, so set position_column to that, or to none"
         )
     rows.opens_step[1:] = (positions[1:] <= positions[:-1]) | (users[1:] != users[:-1])
-
-
-def _period_labels(blocks: Sequence[ParsedRows]) -> tuple[list[str], Ints]:
-    """The periods that a run's log names, and the first row of each."""
-    labels, starts, first = list[str](), [], 0
-    for block in blocks:
-        for row, label in _changes(block.periods) if block.periods else ():
-            if labels[-1:] != [label]:
-                labels.append(label)
-                starts.append(first + row)
-        first += len(block.rewards)
-    if not labels or len(set(labels)) < len(labels):  # Its rows have been put in another order.
-        return ["all"], np.zeros(1, np.int64)
-    return labels, np.array(starts)
-
-
-def _changes(column: Column) -> Iterator[tuple[int, str]]:
-    for row in np.flatnonzero(np.diff(column.codes, prepend=-1)).tolist():
-        yield row, column.distinct[column.codes[row]].as_py()
 
 
 def _periods(times: Floats | None, calendar: Calendar) -> tuple[list[str], Ints]:

@@ -3,14 +3,15 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
+from recbandit_envs.building.spool import Spool
 from recbandit_envs.core.arrays import Array, Floats, Ints
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.log_file import FORMULA_STARTS
@@ -44,16 +45,6 @@ class ParsedRows(NamedTuple):
     """Rows x 1 or 0: a hash of the request and the item, which tell a row from all others."""
 
 
-@dataclass
-class ParsedLog:
-    blocks: dict[tuple[int, int], ParsedRows] = field(default_factory=dict)
-    """By the number of their part, and their number within it."""
-
-    def merge(self, other: Self) -> Self:
-        self.blocks |= other.blocks
-        return self
-
-
 class NumberedPart(NamedTuple):
     number: int
     part: Part
@@ -73,14 +64,12 @@ class LogParser:
     time_format: str | None
     needs_dates: bool = False
 
-    def collect(self, parts: Sequence[NumberedPart]) -> ParsedLog:
-        return ParsedLog(
-            {
-                (number, index): self.parse(rows)
-                for number, part in parts
-                for index, rows in enumerate(filled_blocks(part))
-            }
-        )
+    def collect(self, parts: Sequence[NumberedPart]) -> Spool[ParsedRows]:
+        blocks = Spool[ParsedRows]()
+        for number, part in parts:
+            for index, rows in enumerate(filled_blocks(part)):
+                blocks[number, index] = self.parse(rows)
+        return blocks
 
     def parse(self, rows: RawRows) -> ParsedRows:
         items, has = ids_in(rows, "item"), rows.arrays.keys()

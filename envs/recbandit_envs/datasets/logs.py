@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Literal, Self
@@ -36,7 +37,7 @@ USUAL_NAMES: dict[str, Sequence[str]] = {
 """By role. Each has an option that gives another name, such as `item_column`."""
 USUAL_CONTEXTS = ("context*", "user_feature*")
 """No other column is taken unasked, since it may not have been known before the choice."""
-PART_BYTES = 2**27
+PART_BYTES = 2**26
 """What one Ray task reads, so that no task's rows are too many to send back."""
 
 
@@ -100,14 +101,14 @@ class Logs(Recipe, LogColumns):
         reading = (self.scale, self.decimal, self.time_format, self.periods is not None)
         parser = LogParser(numeric, categorical, *reading)
         numbered = [NumberedPart(*pair) for pair in enumerate(parts)]
-        found = engine.aggregate(parser.collect, numbered, PART_BYTES).blocks
+        blocks = engine.aggregate(parser.collect, numbered, PART_BYTES)
         numeric, categorical = (
             [contexts[role].removeprefix(CONTEXT) for role in roles]
             for roles in (numeric, categorical)
         )
         calendar = self.periods and Calendar.of(self.periods, None, None)
-        blocks = [found.pop(key) for key in sorted(found)]
-        built = log_environment(blocks, numeric, categorical, self.scale, calendar)
+        with closing(blocks):
+            built = log_environment(blocks, numeric, categorical, self.scale, calendar)
 
         if inputs["items"]:
             built = read_item_list(inputs["items"], built, self).describing(built)

@@ -80,6 +80,7 @@ class RawRows:
             else:
                 for zone in ("UTC", None):
                     with suppress(pa.ArrowException):
+                        array[:1].cast(pa.timestamp("us", zone), safe=False)  # Failing is slow.
                         stamps = array.cast(pa.timestamp("us", zone), safe=False)
                         return stamps.cast(pa.int64()).to_numpy() / 1e6
         rows = self.present(role)
