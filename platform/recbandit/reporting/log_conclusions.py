@@ -38,7 +38,8 @@ def _verdict(ranking: LogRanking) -> str:
     if not others:
         return f"{name} leads, but the log's propensities cannot be trusted."
     ahead = "leads" if LOGGER in others else f"leads, and beats {LOGGER}"
-    listed = words.listed(list(others), most=4)
+    rivals = [words.listed([rival.trial.label for rival in tied])] * bool(tied)
+    listed = " or ".join([LOGGER] * (LOGGER in others) + rivals)
     for label, other in others.items():
         gap, rows = ranking.rows_to_tell(other.self_normalised if other else tally.logged)
         is_covered = tally.coverage == 1 and (not other or other.coverage == 1)

@@ -30,9 +30,14 @@ class Tables:
         best = {(trial.setting, trial.label): trial for trial in results.best_trials()}
         order = {setting: position for position, setting in enumerate(results.labels)}
 
-        def place(trial: Trial) -> tuple[int, float]:
+        # A log's finalists come first, since its later rows may order them in another way.
+        on_logs = (ranking for ranking in results.rankings if ranking.objective.on_log)
+        judged = {id(f.trial): at for ranking in on_logs for at, f in enumerate(ranking.finalists)}
+
+        def place(trial: Trial) -> tuple[int, float, float]:
             measures, objective = results.measures(trial), results.objective(trial.setting)
-            return order[trial.setting], objective.loss(measures) if measures else math.inf
+            loss = objective.loss(measures) if measures else math.inf
+            return order[trial.setting], judged.get(id(trial), math.inf), loss
 
         rows = [(t, self._row(t, best)) for t in sorted(results.record.trials, key=place)]
         verdicts = {id(ranking.leader.trial): ranking.verdict for ranking in results.rankings}

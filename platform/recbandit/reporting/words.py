@@ -24,8 +24,8 @@ def roughly(count: float) -> str:
     return f"{float(f'{count:.2g}'):,.0f}"
 
 
-def listed(labels: list[str], most: int = 3) -> str:
-    return ", ".join(labels) if len(labels) <= most else f"{len(labels)} others"
+def listed(labels: list[str]) -> str:
+    return ", ".join(labels) if len(labels) <= 3 else f"{len(labels)} others"
 
 
 def gain(found: "Estimate", over: str) -> str:
@@ -172,9 +172,10 @@ def cells(row: dict[str, Any], on_log: bool) -> dict[str, str]:
 
     if on_log:
         return {
-            "reward": ends("mean_reward", "reward") or row["status"],
+            "mean reward": ends("mean_reward", "reward") or row["status"],
             "doubly robust": reward(row["doubly_robust"]) if "doubly_robust" in row else "",
             "effective rows": f"{row['effective_rows']:,.0f}" if "effective_rows" in row else "",
+            "real reward": reward(row["real_reward"]) if "real_reward" in row else "",
             "vs logged": ends("vs_logged", sign="+"),
         }
     return {
