@@ -74,19 +74,13 @@ def worlds():
     yield from map(synthetic, (0.005, 0.05))
 
 
-def real_rewards(world, built, users, arms):
-    return world.means[np.array(built.user_ids, int)[users], np.array(built.arm_ids, int)[arms]]
-
-
-def covered(world, built, name):
+def covered(means, built, name):
     """Whether each interval holds what the policy's choices would really have paid."""
-    paid = []
-    watches = dict.fromkeys(
-        range(SEEDS), lambda log, _: paid.append(real_rewards(world, built, log.user, log.arm))
-    )
-    evaluator = evaluator_for(built, Conditions(len(built.log)))
-    found = Measures.of(evaluate(evaluator, make_policy(name, {}), range(SEEDS), watches))
-    truth = np.concatenate(paid).mean()
+    policy, evaluator = make_policy(name, {}), evaluator_for(built, Conditions(len(built.log)))
+    seeds, paid = range(1 if evaluator.is_repeatable(policy) else SEEDS), []
+    watches = dict.fromkeys(seeds, lambda log, _: paid.append(means[log.user, log.arm]))
+    found = Measures.of(evaluate(evaluator, policy, seeds, watches))
+    truth = means[built.log.rows.users].mean() if name == "random" else np.concatenate(paid).mean()
     bounds = (
         (found.reward_low, found.reward_high),
         (found.doubly_robust_low, found.doubly_robust_high),
@@ -96,7 +90,11 @@ def covered(world, built, name):
 
 def coverage(world, logger, rows):
     logs = (recbandit.build(world.log(rows, SKEWS[logger], seed)) for seed in range(LOGS))
-    found = np.array([[covered(world, built, name) for name in ESTIMATED] for built in logs])
+    found = []
+    for built in logs:
+        means = world.means[np.ix_(np.array(built.user_ids, int), np.array(built.arm_ids, int))]
+        found.append([covered(means, built, name) for name in ESTIMATED])
+    found = np.array(found)
     shares = [f"{s.mean():.1%}, {s.min():.1%}" for s in found[..., :2].mean(axis=0).T]
     row(world.name, logger, f"{rows:,}", round(np.median(found[:, -1, 2])), *shares)
     shutil.rmtree(WORK / "home" / "environments")
@@ -138,7 +136,7 @@ def verdicts(world, logger):
 def main():
     logging.getLogger("recbandit").setLevel(logging.WARNING)
     heading("Data", "Logging", "Rows", "Effective", "Self-normalised", "Doubly robust")
-    for world, logger, rows in product(worlds(), SKEWS, (10_000, 100_000)):
+    for world, logger, rows in product(worlds(), SKEWS, (10_000, 50_000)):
         coverage(world, logger, rows)
     print()
     heading("Data", "Logging", "Shuffled: best", "Rows", "Within 5%, and the worst", "Called best")

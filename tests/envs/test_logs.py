@@ -119,12 +119,19 @@ def test_items_that_arrive_or_retire_are_closed_otherwise_and_rare_ones_are_not(
     early = pd.DataFrame({"item": rng.choice(["a", "b", "old"], 1000), "propensity": 1 / 3})
     late = pd.DataFrame({"item": rng.choice(["a", "b", "new"], 1000), "propensity": 1 / 3})
     table = pd.concat([early, late], ignore_index=True).assign(reward=np.arange(2000) % 2)
-    table.loc[[1500, 1501, 1503, 1504, 1507], ["item", "propensity"]] = "rare", 0.002
+    table.loc[[1500, 1501], ["item", "propensity"]] = "rare", 0.001
     env = recbandit.build(table)
     blocks = list(env.log.blocks(2000, 0))
     offered = [np.array(env.arm_ids)[block.masks[0]].tolist() for block in (blocks[0], blocks[-1])]
     assert offered == [["a", "b", "old", "rare"], ["a", "b", "new", "rare"]]
     assert env.open_arms.tolist() == [[True, True, True, False, True]]
+
+
+def test_a_former_favourite_is_not_taken_for_retired():
+    rng, favourite = np.random.default_rng(0), 1 * (np.arange(5000) >= 4000)
+    items = np.where(rng.random(5000) < 0.1, rng.integers(1, 200, 5000), favourite)
+    table = pd.DataFrame({"item": items, "propensity": 0.1 / 200 + 0.9 * (items == favourite)})
+    assert recbandit.build(table.assign(reward=np.arange(5000) % 2)).open_arms.all()
 
 
 def test_a_log_may_list_what_was_available():
@@ -140,8 +147,14 @@ def test_a_log_may_list_what_was_available():
         [1, 1, 1],
         [0, 1, 1],
     ]
-    with pytest.raises(InputError, match="row 2: item 'a' was shown, though the row's unavailable"):
+    with pytest.raises(
+        InputError, match="row 2: item 'a' was shown, though the row's unavailable rules"
+    ):
         recbandit.build(table.assign(item=list("aabc")))
+    with pytest.raises(InputError, match="lost its leading zeros"):
+        recbandit.build(
+            table.assign(item=[1, 2, 3, 3], available="", unavailable=["03", "", "", ""])
+        )
 
 
 def test_rows_that_repeat_a_request_count_once():
@@ -149,6 +162,17 @@ def test_rows_that_repeat_a_request_count_once():
     twice = recbandit.build(pd.concat([table, table[:30]]))
     assert twice.digest == recbandit.build(table).digest
     assert twice.facts["dropped"] == {"repeated": 30}
+    with pytest.raises(InputError, match=r"rows 6 and 101 .* with different rewards"):
+        recbandit.build(pd.concat([table, table[5:6].assign(reward=0.5)]))
+
+
+def test_a_requests_rows_are_one_slate_in_any_order():
+    steps = np.arange(300) // 3
+    table = click_log(300).assign(request=steps, time=steps // 10, position=np.arange(300) % 3)
+    block = rows_of(
+        recbandit.build(table.assign(item=table.position).sample(frac=1, random_state=0))
+    )
+    assert (block.steps.tolist(), block.arms.tolist()) == (steps.tolist(), table.position.tolist())
 
 
 def test_periods_follow_the_dates_and_items_give_titles():

@@ -165,6 +165,33 @@ def test_feedback_given_twice_counts_once(counter, key):
     assert sum(pulls(again).values()) == (100 if key else 160)
 
 
+def test_rows_with_times_are_known_again_whatever_else_changes(counter):
+    day = pd.DataFrame({"user": "u", "date": "2024-05-01", "item": 3, "reward": [0, 0, None, 1]})
+    assert [counter.learn(rows).rows for rows in (day, day.fillna(0), day.fillna(1))] == [3, 1, 0]
+    log = click_log(200).assign(time=1.7e9 + np.arange(200) // 4)
+    trained = recbandit.run(recbandit.build(log[:150]), "ucb").trained
+    assert trained.learn(log[::-1]).rows == 50
+    with pytest.raises(InputError, match="1 rows without a reward, and no request or time"):
+        counter.learn(day[["item", "reward"]])
+
+
+def test_ratings_become_likes_as_they_did_in_the_build(ratings):
+    env = recbandit.build(ratings, arms=60, liked=4, reward="observed")
+    trained = recbandit.run(env, "ucb", 10, 1).trained.afresh()
+    for arm, column in enumerate([{"rating": 1}, {"rating": 4.5}, {"reward": 1}]):
+        trained.learn([{"user": env.user_ids[0], "item": env.arm_ids[arm]} | column])
+    assert trained.policy._state.totals[:3].tolist() == [0, 1, 1]
+
+
+def test_a_writer_takes_up_anothers_changes_and_retires_only_what_it_meant_to(counter):
+    other = recbandit.load_policy("live")
+    counter.learn(items=pd.DataFrame({"item": ["0", "1", "new"]}))
+    other.learn(retire=["3", "4"])
+    for writer in (other, counter, other):
+        writer.save()
+    assert set(other.recommend().arm) == {"0", "1", "2", "new"}
+
+
 def test_another_table_of_the_same_few_rows_is_new_feedback(counter):
     rows = pd.DataFrame({"item": [0, 1, 0, 1], "reward": [1, 0, 0, 0]})
     assert [counter.learn(table).rows for table in (rows, rows[::-1], rows)] == [4, 4, 0]

@@ -1,6 +1,6 @@
 """From the parsed blocks of a log to its environment, without ever holding its rows twice."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,17 @@ import pyarrow as pa
 from recbandit_envs.building import log_contexts
 from recbandit_envs.building.log_contexts import MOST_CATEGORIES, Categories
 from recbandit_envs.building.log_offers import Offers, spans_of
+from recbandit_envs.building.log_order import Timed
 from recbandit_envs.building.log_rows import ParsedRows
 from recbandit_envs.building.log_survey import Survey
 from recbandit_envs.building.periods import MAX_PERIODS, Calendar
 from recbandit_envs.building.recipe import check_size
-from recbandit_envs.core.arrays import Array, Floats, Ints
+from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.facts import Facts, histogram_of
 from recbandit_envs.core.lifespans import Lifespans
 from recbandit_envs.core.real_log import LoggedRows, RealLog
 from recbandit_envs.core.request import UNKNOWN_USER
-from recbandit_envs.files.cells import NO_TIME
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.rewards import UnknownReward
 
@@ -44,19 +44,20 @@ def log_environment(
 
     offers = Offers(arm_ids)
     pa.default_memory_pool().release_unused()
-    rows, times = _joined(blocks, survey, categories, offers)
-    rows, repeated = _without_repeats(rows, times)
-    if times is not None:
-        times = _sort_by_time(rows, times[: len(rows.arms)])
-    _find_steps(rows, len(arm_ids))
+    rows, times = _joined(blocks, survey, categories, offers).in_order(len(arm_ids))[:2]
     if gaps := log_contexts.fill_gaps(rows.numbers):
         notes.append(f"{gaps:,} missing numbers in the contexts have their column's mean.")
     periods, starts = _periods(times, calendar) if calendar else survey.periods
     del times
-    log = RealLog(rows, offers.table, spans_of(rows, len(arm_ids)), starts)
-    lives = _lifespans(log)
-    if changing := np.count_nonzero(np.diff(log.spans) < len(log)):
-        notes.append(f"{changing:,} items arrive or retire in the log, and are closed otherwise.")
+    spans = spans_of(rows, len(arm_ids), may_retire=not survey.has_offers)
+    log = RealLog(rows, offers.table, spans, starts)
+    lives, changing = _lifespans(log), np.diff(spans).ravel() < len(log)
+    for ends, verb in ((spans[:, 0] > 0, "arrive"), (spans[:, 1] < len(log), "retire")):
+        if ends.any():
+            count, example = np.count_nonzero(ends), f"{arm_ids[ends.argmax()]!r:.60}"
+            notes.append(f"Items that {verb} during the log: {count:,}, such as {example}.")
+    if rows.propensities.min() == 1:
+        notes.append("Every propensity is 1: its policy never explored, so it can judge no other.")
     open_arms = lives.open_in(np.arange(len(periods)))
     open_arms[-1] &= log.spans[:, 1] == len(log)
     user_ids, contexts = _people(rows, survey.users, len(feature_names))
@@ -71,17 +72,17 @@ def log_environment(
         arm_features=np.zeros((len(arm_ids), len(feature_names))),
         periods=periods,
         open_arms=open_arms,
-        lifespans=lives if changing and len(periods) > 1 else None,
+        lifespans=lives if changing.any() and len(periods) > 1 else None,
         reward=UnknownReward.on(scale or _range_of(rows.rewards)),
         log=log,
-        facts=_facts(log, notes, repeated),
+        facts=_facts(log, notes, survey.rows - len(log)),
     )
 
 
 def _joined(
     blocks: Iterable[ParsedRows], survey: Survey, categories: list[Categories], offers: Offers
-) -> tuple[LoggedRows, Floats | None]:
-    """The rows in the order of the files, and their times."""
+) -> Timed:
+    """The rows in the order of the files."""
     count, arms, first = survey.rows, pa.array(survey.arm_ids), 0
     numbers, texts, keys = ((count, width) for width in survey.shapes)
     rows = LoggedRows(
@@ -97,6 +98,7 @@ def _joined(
         keys=np.empty(keys, np.uint64),
     )
     times = np.empty(count) if survey.has_times else None
+    requests = np.empty(count, np.uint64) if survey.has_requests else None
     for block in blocks:
         part, first = slice(first, first + len(block.rewards)), first + len(block.rewards)
         for name in ("positions", "rewards", "propensities", "numbers", "keys"):
@@ -108,45 +110,13 @@ def _joined(
             rows.users[part] = survey.users_by_block.pop(0)[block.users.codes]
         if times is not None:
             times[part] = block.times
-    return rows, times
-
-
-def _reorder(columns: Sequence[Array], order: Ints) -> None:
-    """Move the rows in `order` to the front, a column at a time."""
-    for array in columns:
-        for column in array.T if array.ndim == 2 else [array]:
-            column[: len(order)] = np.ascontiguousarray(column)[order]
-
-
-def _without_repeats(rows: LoggedRows, times: Floats | None) -> tuple[LoggedRows, int]:
-    """Of rows with the same request and item, the first is kept."""
-    if not rows.keys.size or np.diff(np.sort(rows.keys[:, 0])).all():
-        return rows, 0
-    firsts = np.sort(np.unique(rows.keys[:, 0], return_index=True)[1])
-    _reorder([*rows, *([] if times is None else [times])], firsts)
-    return LoggedRows._make(column[: len(firsts)] for column in rows), len(rows.arms) - len(firsts)
-
-
-def _sort_by_time(rows: LoggedRows, times: Floats) -> Floats:
-    if (times[1:] < times[:-1]).any():
-        _reorder([*rows, times], np.argsort(times, kind="stable"))
-    return times
-
-
-def _find_steps(rows: LoggedRows, arms: int) -> None:
-    """Count positions from 0. A slate is a run of one user's rows whose positions rise."""
-    positions, users = rows.positions, rows.users
-    positions -= min(1, positions.min())
-    if positions.max() >= arms:
-        raise InputError(
-            f"the log has {positions.max() + 1:,} positions but only {arms:,} items; a position is "
-            "an item's place in a slate, so set position_column to that, or to none"
-        )
-    rows.opens_step[1:] = (positions[1:] <= positions[:-1]) | (users[1:] != users[:-1])
+        if requests is not None and block.requests is not None:
+            requests[part] = block.requests
+    return Timed(rows, times, requests)
 
 
 def _periods(times: Floats | None, calendar: Calendar) -> tuple[list[str], Ints]:
-    if times is None or times[0] == NO_TIME:
+    if times is None or not times.all():
         raise InputError("periods needs a date in every row")
     numbers = calendar.periods_of(times)
     if (count := numbers[-1] + 1 - numbers[0]) > MAX_PERIODS:

@@ -50,15 +50,25 @@ class Offers:
         """The extra last entry takes the items that the log never shows."""
         mask = np.full(len(self._arms) + 1, not available)
         for text, is_open in ((available, True), (unavailable, False)):
-            mask[[self._arms.get(item, -1) for item in listed_ids(text) or ()]] = is_open
+            arms = [self._arms.get(item) or self._look_up(item) for item in listed_ids(text) or ()]
+            mask[arms] = is_open
         return np.packbits(mask[:-1]).tobytes()
 
+    def _look_up(self, item: str) -> int:
+        if item not in self._arms and item.isdecimal() and str(int(item)) in self._arms:
+            raise InputError(
+                f"the log lists the item {item!r:.60} but shows only {int(item)}; its column of "
+                "items seems to have lost its leading zeros, so read and save it as text"
+            )
+        return self._arms.get(item, -1)
 
-def spans_of(rows: LoggedRows, arms: int) -> Ints:
+
+def spans_of(rows: LoggedRows, arms: int, may_retire: bool) -> Ints:
     """Arms x 2: the rows at which each arrives and has retired.
 
     An item that is shown only during a part of the log may have been on offer throughout, but
-    seldom chosen. Its weights tell: their sum estimates the rows for which it was on offer.
+    seldom chosen. So its absence must be unlikely both at its own rate and at the propensity of the
+    log's least favoured items, and its weights, whose sum estimates its time on offer, must agree.
     """
     count = len(rows.arms)
     numbers = np.arange(count, dtype=np.int32)
@@ -68,9 +78,13 @@ def spans_of(rows: LoggedRows, arms: int) -> Ints:
     shown, length = np.bincount(rows.arms, minlength=arms), last + 1.0 - first
     on_offer = np.bincount(rows.arms, 1 / rows.propensities, arms)
     fits = (length / 4 < on_offer) & (on_offer < (length + count) / 2)
+    rarest = np.quantile(rows.propensities[:: -(-count // 10**6)], 0.001)
+    fits &= rarest < 1
     arrives, retires = (
-        fits & ((length / (length + absence)) ** (shown - 1) < LEAST_CHANCE)
+        fits
+        & ((length / (length + absence)) ** (shown - 1) < LEAST_CHANCE)
+        & ((1 - rarest) ** absence < LEAST_CHANCE)
         for absence in (first, count - 1 - last)
     )
-    spans = [np.where(arrives, first, 0), np.where(retires, last + 1, count)]
+    spans = [np.where(arrives, first, 0), np.where(retires & may_retire, last + 1, count)]
     return np.column_stack(spans).astype(np.int64)

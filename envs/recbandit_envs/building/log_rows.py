@@ -1,20 +1,21 @@
 """Reading the rows of a log. A served policy's feedback is read by the same functions."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 
+from recbandit_envs.building.log_keys import keys_of, timed_keys
 from recbandit_envs.building.spool import Spool
 from recbandit_envs.core.arrays import Array, Floats, Ints
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.log_file import FORMULA_STARTS
+from recbandit_envs.files.cells import NO_TIME
 from recbandit_envs.files.raw import RawRows
 from recbandit_envs.files.rows import Column
 from recbandit_envs.files.tables import Part
@@ -35,6 +36,8 @@ class ParsedRows(NamedTuple):
     positions: Ints
     """As the file counts them."""
     times: Floats | None
+    requests: Array | None
+    """Hashed."""
     periods: Column | None
     offers: dict[str, Column]
     """JSON lists of ids, by which of OFFER_ROLES the log has."""
@@ -42,7 +45,7 @@ class ParsedRows(NamedTuple):
     """Rows x numeric context columns. A missing value is NaN."""
     categories: list[Column]
     keys: Array
-    """Rows x 1 or 0: a hash of the request and the item, which tell a row from all others."""
+    """Rows x 1 or 0: as `log_keys` gives them, if the log has requests or times."""
 
 
 class NumberedPart(NamedTuple):
@@ -76,16 +79,22 @@ class LogParser:
         offers = {role: rows.present(role).columns[role] for role in OFFER_ROLES if role in has}
         for role, column in offers.items():
             _check_offers(rows, role, column, items)
+        users = ids_in(rows, "user", may_lack=True) if "user" in has else None
+        times = read_times(rows, self.time_format, self.needs_dates) if "time" in has else None
+        requests = keys_of(ids_in(rows, "request")) if "request" in has else None
         keys = np.zeros((len(rows), 0), np.uint64)
-        if "request" in has:
-            keys = keys_of(ids_in(rows, "request"), items)[:, None]
+        if requests is not None:
+            keys = keys_of(requests, items)[:, None]
+        elif times is not None:
+            keys = timed_keys(users, items, times)[:, None]
         return ParsedRows(
             items=items,
-            users=ids_in(rows, "user", may_lack=True) if "user" in has else None,
+            users=users,
             rewards=self._rewards(rows),
             propensities=self._propensities(rows),
             positions=read_positions(rows, self.decimal),
-            times=read_times(rows, self.time_format, self.needs_dates) if "time" in has else None,
+            times=times,
+            requests=requests,
             periods=rows.text("period").columns["period"] if "period" in has else None,
             offers=offers,
             numbers=self._numbers(rows),
@@ -142,7 +151,7 @@ def read_times(rows: RawRows, time_format: str | None, as_dates: bool) -> Floats
     times = rows.times("time", time_format, as_dates)
     advice = "is missing; fill it in, or set time_column: none to keep the order of the rows"
     rows.require("time", ~np.isnan(times), advice)
-    return times
+    return np.where(times == NO_TIME, 0.0, times)
 
 
 def ids_in(rows: RawRows, role: str, may_lack: bool = False) -> Column:
@@ -154,25 +163,10 @@ def ids_in(rows: RawRows, role: str, may_lack: bool = False) -> Column:
     return Column(distinct, codes)
 
 
-def keys_of(*columns: Column | Array) -> Array:
-    """A 64-bit hash of each row of these columns. It is stored, so it must never change."""
-    keys: Array = np.zeros(1, np.uint64)
-    for column in columns:
-        if isinstance(column, Column):
-            hashes = map(xxhash.xxh3_64_intdigest, column.distinct.cast(pa.binary()).to_pylist())
-            bits = np.fromiter(hashes, np.uint64, len(column.distinct))[column.codes]
-        else:
-            bits = (column + 0.0 if column.dtype.kind == "f" else column).view(np.uint64)
-        keys = keys ^ bits
-        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's mixing.
-            keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(multiplier) + np.uint64(1)
-    return keys
-
-
 def listed_ids(text: str) -> list[str] | None:
     """The ids in a cell of `available` or `unavailable`, or None if it is not a list."""
     if not text.startswith("["):
-        return [each.strip() for each in text.split("|")] if text else []
+        return [each.strip() for each in re.split("[|,;]", text)] if text else []
     with suppress(ValueError):
         return list(map(str, json.loads(text)))
     return None
@@ -191,6 +185,5 @@ def _check_offers(rows: RawRows, role: str, offers: Column, items: Column) -> No
         shown = {names[item] for item in np.unique(items.codes[its_rows])}
         if wrong := shown.difference(listed) if role == "available" else shown.intersection(listed):
             row = next(int(row) for row in its_rows if names[items.codes[row]] in wrong)
-            rows.refuse(
-                "item", row, f"was shown, though the row's {role} says that it could not be"
-            )
+            advice = f"if its cells do not list ids as the items have them, set {role}_column: none"
+            rows.refuse("item", row, f"was shown, though the row's {role} rules it out; {advice}")

@@ -31,7 +31,8 @@ class Survey:
             self._note_periods(block.periods)
             self.rows += len(block.rewards)
         self.shapes = block.numbers.shape[1], len(block.categories), block.keys.shape[1]
-        self.has_times = block.times is not None
+        self.has_times, self.has_requests = block.times is not None, block.requests is not None
+        self.has_offers = bool(block.offers)
         ids = _distinct(items).to_pylist()
         self.arm_ids = [ids[position] for position in id_order(ids)]
         self.users = _distinct(users)

@@ -82,8 +82,11 @@ class Stored(NamedTuple):
         ]
 
 
-Approval = Callable[[Location, Stored | None], None]
-"""May refuse the replacement of what a folder holds, which is None if its manifest is damaged."""
+Approval = Callable[[Location, Stored | None], bool]
+"""May refuse the replacement of what a folder holds, which is None if its manifest is damaged.
+
+It returns whether that is something else, and not an earlier version of what is saved.
+"""
 
 
 class FolderFormat(NamedTuple):
@@ -111,7 +114,7 @@ class FolderFormat(NamedTuple):
         if not self.is_at(folder):
             raise InputError(f"{folder} is not {self.kind}: it has no {self.manifest}")
 
-    def check_free(self, folder: Location, approve: Approval | None = None) -> None:
+    def check_free(self, folder: Location, approve: Approval | None = None) -> bool:
         """Refuse to write to `folder`, unless it is new, empty or already of this kind."""
         if folder.is_file() or (folder.children() and not self._is_ours(folder)):
             raise InputError(
@@ -122,7 +125,8 @@ class FolderFormat(NamedTuple):
             and self.is_at(folder)
             and ((old := self.found(folder)) or not self.is_marked(folder))
         ):
-            approve(folder, old)
+            return approve(folder, old)
+        return False
 
     def pack(
         self, record: dict[str, Any], arrays: dict[str, Array], parts: Mapping[str, Files] = {}
@@ -144,10 +148,9 @@ class FolderFormat(NamedTuple):
         """Save what `pack` gave."""
         self.check_free(folder)  # Before the lock's file is made there.
         with folder_lock(folder):
-            self.check_free(folder, approve)
-            old = self.found(folder)
-            if old and approve and old.revision != digest(files[self.manifest]):
+            if self.check_free(folder, approve):
                 log.info("Replacing what %s held", folder)
+            old = self.found(folder)
             if not self.is_at(folder):  # So that a save that is cut short can be tried again.
                 (folder / self.manifest).write(encode_record({}))
             for path, content in files.items():

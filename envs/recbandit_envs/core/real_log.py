@@ -33,7 +33,7 @@ class LoggedRows(NamedTuple):
     categories: Ints
     """Rows x text columns: the feature that is 1, or NO_CATEGORY."""
     keys: Array
-    """Rows x 1 if the log names its requests, and otherwise rows x 0. See `building.log_rows`."""
+    """Rows x 1 if the log has requests or times, or else rows x 0. See `building.log_keys`."""
 
     def contexts(self, rows: slice | Ints, features: int) -> Floats:
         numbers, categories = self.numbers[rows], self.categories[rows]

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from recbandit_envs.building.engine import Engine
 from recbandit_envs.building.log_contexts import holds_numbers
 from recbandit_envs.building.log_environment import log_environment
-from recbandit_envs.building.log_rows import OFFER_ROLES, LogParser, NumberedPart, filled_blocks
+from recbandit_envs.building.log_rows import LogParser, NumberedPart, filled_blocks
 from recbandit_envs.building.periods import Calendar
 from recbandit_envs.building.recipe import Inputs, Recipe, Source
 from recbandit_envs.core.errors import InputError, unknown
@@ -33,6 +33,8 @@ USUAL_NAMES: dict[str, Sequence[str]] = {
     "position": ("position", "rank", "slot"),
     "time": columns.TIME_NAMES,
     "request": ("request", "request_id", "decision_id", "impression_id", "event_id"),
+    "available": ("available",),
+    "unavailable": ("unavailable",),
 }
 """By role. Each has an option that gives another name, such as `item_column`."""
 USUAL_CONTEXTS = ("context*", "user_feature*")
@@ -51,6 +53,8 @@ class LogColumns(Dialect):
     position_column: str | None = None
     time_column: str | None = None
     request_column: str | None = None
+    available_column: str | None = None
+    unavailable_column: str | None = None
     time_format: str | None = None
 
     def selection(self, *needed: str) -> ColumnSelection:
@@ -62,7 +66,6 @@ class LogColumns(Dialect):
                 required[role] = columns.candidate_names(chosen, usual)
             elif chosen is None:
                 optional[role] = usual
-        optional |= {role: [role] for role in OFFER_ROLES}
         options = {role: f"{role}_column" for role in USUAL_NAMES}
         return ColumnSelection(required, optional, options=options)
 

@@ -140,9 +140,9 @@ def _estimates(tally: "Tally", arms: int) -> None:
         f"effective rows   {tally.effective_rows:,.0f} of {tally.rows:,}",
         *words.weight_warnings(tally),
     )
-    if tally.is_estimable and (gain.is_positive or gain.is_negative):
+    if tally.is_estimable and not tally.is_overweight and (gain.is_positive or gain.is_negative):
         say(f"It earns {words.gain(gain, 'the logging policy')}.")
-    elif tally.coverage < 1:
+    elif tally.coverage < 1 or (tally.is_estimable and tally.is_overweight):
         say("The log cannot tell it from the logging policy.")
     else:
         gap, growth = tally.growth_to_tell(tally.logged)

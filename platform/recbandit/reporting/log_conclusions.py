@@ -7,6 +7,7 @@ from recbandit_tuning.evaluation.tallies import Tally
 from recbandit_tuning.sweep.log_ranking import LogRanking
 
 LOGGER = "the logging policy"
+WELL_COVERED = 0.8
 
 
 def log_sentences(ranking: LogRanking, arms: int) -> list[str]:
@@ -33,16 +34,16 @@ def _verdict(ranking: LogRanking) -> str:
         return f"{name} is best."
     if ranking.is_clear:
         return f"{name} leads, but not every trial has run."
+    if tally.is_overweight:
+        return f"{name} leads, but the log cannot tell, since its weights are off."
     others: dict[str, Tally | None] = {} if ranking.beats_logging else {LOGGER: None}
     others |= {rival.trial.label: ranking.judged(rival) for rival in tied}
-    if not others:
-        return f"{name} leads, but the log's propensities cannot be trusted."
     ahead = "leads" if LOGGER in others else f"leads, and beats {LOGGER}"
     rivals = [words.listed([rival.trial.label for rival in tied])] * bool(tied)
     listed = " or ".join([LOGGER] * (LOGGER in others) + rivals)
     for label, other in others.items():
         gap, rows = ranking.rows_to_tell(other.self_normalised if other else tally.logged)
-        is_covered = tally.coverage == 1 and (not other or other.coverage == 1)
+        is_covered = min(tally.coverage, (other or tally).coverage) >= WELL_COVERED
         if is_covered and ranking.setting.conditions.steps < rows < math.inf:
             advice = f"About {words.roughly(rows)} rows would show a gap of {words.reward(gap)}"
             advice += "." if len(others) == 1 else f" from {label}."
@@ -71,5 +72,7 @@ def _gains(ranking: LogRanking) -> str:
 
 def _left_out(ranking: LogRanking) -> str:
     """Rivals whose choices the log lacks. More of the same rows would not help."""
-    labels = [f.trial.label for f in ranking.finalists[1:] if ranking.judged(f).coverage < 0.9]
+    labels = [
+        f.trial.label for f in ranking.finalists[1:] if ranking.judged(f).coverage < WELL_COVERED
+    ]
     return f"The log lacks many of the choices of {words.listed(labels)}." if labels else ""

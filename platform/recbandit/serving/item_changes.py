@@ -1,6 +1,7 @@
 """Adding items to a served policy's environment, and retiring them. Arms never move or go."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -27,18 +28,25 @@ class ItemChanges(NamedTuple):
     def digest(self) -> str:
         return digest(sorted(self.listed.ids)) if self.listed else ""
 
-    def applied(self, environment: Environment, is_repeat: bool) -> Environment:
-        """Listed items are open. A list with most of the open items is the whole catalogue.
+    @classmethod
+    def of(
+        cls, listed: ItemList | None, retired: list[str], environment: Environment, latest: str
+    ) -> "ItemChanges":
+        """A list with most of the open items is the whole catalogue, and retires the rest.
 
-        One that is given again retires nothing, since what it added may now be most of them.
+        The `latest` list, given again, retires nothing, since what it added may now be most.
         """
-        env, is_open = environment, environment.open_arms[-1].copy()
+        changes, ids = cls(listed, retired), set(listed.ids if listed else ())
+        are_open = list(compress(environment.arm_ids, environment.open_arms[-1]))
+        unlisted = [item for item in are_open if item not in ids]
+        is_whole = 2 * len(unlisted) < len(are_open) and changes.digest != latest
+        return cls(listed, retired + unlisted) if is_whole else changes
+
+    def applied(self, environment: Environment) -> Environment:
+        env = _with_new(environment, self.listed) if self.listed else environment
+        is_open = env.open_arms[-1].copy()
         if self.listed:
-            env = _with_new(env, self.listed)
-            is_listed = np.zeros(len(env.arm_ids), bool)
-            is_listed[[env.arm_rows[item] for item in self.listed.ids]] = True
-            is_whole = 2 * np.count_nonzero(is_listed[: len(is_open)] & is_open) > is_open.sum()
-            is_open = is_listed if is_whole and not is_repeat else is_listed | env.open_arms[-1]
+            is_open[[env.arm_rows[item] for item in self.listed.ids]] = True
             titles = dict(zip(self.listed.ids, self.listed.titles, strict=True))
             named = zip(env.arm_ids, env.arm_titles, strict=True)
             env = replace(env, arm_titles=[titles.get(item) or title for item, title in named])

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from recbandit.serving.audience import as_ids
-from recbandit.serving.feedback import Feedback, FeedbackReader
+from recbandit.serving.feedback import Feedback
+from recbandit.serving.feedback_reader import FeedbackReader
 from recbandit.serving.item_changes import ItemChanges
 from recbandit.serving.new_users import as_table
 from recbandit_envs.core.errors import InputError
@@ -52,7 +53,12 @@ class Lesson:
 
     @classmethod
     def read(
-        cls, environment: Environment, problem: Problem, given: dict[str, Any], options: Any
+        cls,
+        environment: Environment,
+        problem: Problem,
+        record: FeedbackRecord,
+        given: dict[str, Any],
+        options: Any,
     ) -> Self:
         """`given` has the arguments of `TrainedPolicy.learn`."""
         columns, changes, feedback = LogColumns.parse(options, "learn"), None, None
@@ -63,8 +69,9 @@ class Lesson:
             listed = (
                 None if items is None else read_item_list([as_table(items)], environment, columns)
             )
-            changes = ItemChanges(listed, [] if retire is None else as_ids(retire))
-            environment = changes.applied(environment, is_repeat=False)
+            retired = [] if retire is None else as_ids(retire)
+            changes = ItemChanges.of(listed, retired, environment, str(record.item_list))
+            environment = changes.applied(environment)
         if given["feedback"] is not None:
             feedback = FeedbackReader(environment, problem, columns).read(
                 as_table(given["feedback"])
@@ -75,7 +82,7 @@ class Lesson:
         learnt = Learnt()
         if changes := self.changes:
             before = environment.open_arms[-1]
-            environment = changes.applied(environment, changes.digest == record.item_list)
+            environment = changes.applied(environment)
             if len(environment.arm_ids) > len(before):
                 problem = Problem.of(environment, policy.problem.steps, policy.problem.slate)
                 policy = with_more_arms(policy, problem)

@@ -45,10 +45,10 @@ class Lineage:
     def origin_now(self, policy: Policy) -> Origin:
         return self.origin if self.accounts_for(policy) else "feedback"
 
-    def check_replaces(self, folder: Location, old: Stored | None) -> None:
+    def check_replaces(self, folder: Location, old: Stored | None) -> bool:
         """Refuse to replace `old`, unless it is an earlier self or came straight from a run."""
         if old and (old.revision in self.revisions or origin_of(old) == "run"):
-            return
+            return old.revision not in self.revisions
         held = f"another {old.record['policy']} policy" if old else "a damaged policy"
         is_sweeps = old and origin_of(old) == "sweep"
         why = "is a sweep's" if is_sweeps else "may have learnt from real feedback"

@@ -169,7 +169,9 @@ class TrainedPolicy:
         from recbandit.serving.learning import Lesson  # The readers take a while to import.
 
         given = {"feedback": feedback, "items": items, "retire": retire}
-        return self._teach(Lesson.read(self.environment, self.policy.problem, given, options))
+        return self._teach(
+            Lesson.read(self.environment, self.policy.problem, self.record, given, options)
+        )
 
     def _teach(self, lesson: "Lesson") -> "Learnt":
         lineage, is_accounted_for = self.lineage, self.lineage.accounts_for(self.policy)
@@ -219,7 +221,7 @@ class TrainedPolicy:
     def _catch_up(self, folder: Location) -> bool:
         """Become the folder's version plus this one's lessons, if that would lose nothing."""
         lineage = self.lineage
-        if not (folder == lineage.folder and lineage.lessons and lineage.accounts_for(self.policy)):
+        if not (folder == lineage.folder and lineage.accounts_for(self.policy)):
             return False
         theirs = load_policy(folder)
         if _identity(theirs) != _identity(self):

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from recbandit_envs.core.arrays import Array, Ints, Mask
+from recbandit_envs.core.arrays import Array, Ints
 from recbandit_envs.world.environment import Environment
 
 ARM_BITS = 32
@@ -29,8 +29,8 @@ class FeedbackRecord(NamedTuple):
             return cls.empty()
         return cls.empty()._replace(keys=np.sort(environment.log.rows.keys[:steps].ravel()))
 
-    def has(self, keys: Array) -> Mask:
-        return self.keys.searchsorted(keys, "right") > self.keys.searchsorted(keys)
+    def counts(self, keys: Array) -> Ints:
+        return self.keys.searchsorted(keys, "right") - self.keys.searchsorted(keys)
 
     def with_rows(self, keys: Array, users: Ints, arms: Ints) -> Self:
         pairs = users.astype(np.int64) << ARM_BITS | arms

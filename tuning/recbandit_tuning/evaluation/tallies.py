@@ -26,7 +26,7 @@ HALVES: dict[Rows, slice] = {"all": slice(None), "earlier": slice(0, 1), "later"
 LEAST_ROWS = 20
 """With fewer effective rows, a policy's estimate is too rough to rank it by."""
 WORTH_FINDING = 0.1
-CLEAR = 3.0
+CLEAR = 3.5
 """So many standard errors put the mean weight clearly above or below 1."""
 ROUNDED = 0.02
 """Propensities that were rounded can move it this far."""

@@ -45,7 +45,8 @@ class LogRanking(Ranking):
     @property
     def is_refuted(self) -> bool:
         """Or else the log can estimate none of the policies."""
-        return super().is_refuted or not self.judged(self.leader).is_estimable
+        tally = self.judged(self.leader)
+        return (super().is_refuted and not tally.is_overweight) or not tally.is_estimable
 
     @property
     def has_enough_seeds(self) -> bool:
