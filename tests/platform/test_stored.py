@@ -81,3 +81,23 @@ def test_policies_on_a_timeline(folder):
         best = trained.recommend(trained.environment.user_ids[0], top=3)
         assert dict(zip(best.arm, best.score, strict=True)) == pytest.approx(scores, rel=1e-3)
         assert recbandit.run(trained.environment, "oracle", seeds=1).regret == 0
+
+
+@pytest.mark.parametrize("folder", VERSIONS[1:], ids=lambda folder: folder.name)
+def test_a_log_its_sweep_and_a_policy_that_has_had_feedback(folder):
+    shutil.copytree(folder / "logged/sweep", "copy")
+    recbandit.report("copy")
+    then = pd.read_csv(folder / "logged/sweep/summary.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("copy/summary.csv")[then.columns], then)
+    again = recbandit.run(folder / "logged/log", "linucb")
+    assert again.mean_reward == pytest.approx(then.mean_reward[0])
+
+    trained = recbandit.load_policy(folder / "logged/served")
+    best = trained.recommend(1, top=9)
+    assert dict(zip(best.arm, best.score, strict=True)) == pytest.approx(expected(folder, "served"))
+    given = (
+        [{"request": "a", "user": 1, "item": "new", "reward": 1}],
+        [{"user": 2, "item": 1, "reward": 0}],
+    )
+    for rows in (*given, folder / "logged/first-rows.csv"):
+        assert trained.learn(rows).rows == 0

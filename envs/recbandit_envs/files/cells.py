@@ -128,7 +128,7 @@ def to_times(texts: pa.Array, time_format: str | None = None, as_dates: bool = T
         unparsed &= dates.isna()
     if unparsed.any():
         problem = "does not match time_format" if time_format else "is not a date; set time_format"
-        problem += "" if as_dates else ", or time_column: none to split at random"
+        problem += "" if as_dates else ", or time_column: none to do without times"
         raise BadCell(int(unparsed.argmax()), problem)
     seconds = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
     return seconds.fillna(NO_TIME).to_numpy(np.float64)

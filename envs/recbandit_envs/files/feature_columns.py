@@ -1,12 +1,13 @@
 """Finding an environment's features among the columns of another table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.log_file import CONTEXT
 from recbandit_envs.files.cells import normalise_text
 from recbandit_envs.files.header import ColumnSelection, normalise_name
@@ -68,6 +69,19 @@ class FeatureColumns:
             values[:, list(features.values())] = 0.0
             values[np.arange(len(rows)), np.array(marked)[codes]] = 1.0
         return values[:, :-1]
+
+    def read_one(self, row: Mapping[str, Any]) -> Floats:
+        """Likewise for one row of Python's values, which takes a twentieth of the time."""
+        values = np.full(len(self.names), np.nan)
+        for column, feature in self.numeric.items():
+            try:
+                values[feature] = row[column]
+            except (TypeError, ValueError):
+                raise InputError(f"{column} {row[column]!r:.60} is not a number") from None
+        for column, features in self.categorical.items():
+            text = normalise_text(str(row[column])).removesuffix(".0")
+            values[list(features.values())] = [value == text for value in features]
+        return values
 
 
 def _role(column: str) -> str:

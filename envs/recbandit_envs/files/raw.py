@@ -76,7 +76,8 @@ class RawRows:
         if not (time_format or array.null_count):
             if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
                 with suppress(BadCell):
-                    return unix_seconds(array.to_numpy().astype(np.float64), as_dates)
+                    if not as_dates:  # Only its text shows that 2024013112 may be no Unix time.
+                        return unix_seconds(array.to_numpy().astype(np.float64), as_dates)
             else:
                 for zone in ("UTC", None):
                     with suppress(pa.ArrowException):

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from recbandit.serving.audience import Audience
+from recbandit.serving.logged_contexts import logged_contexts
 from recbandit_envs.building.contexts import ContextRule
 from recbandit_envs.building.dataset import Ratings, RatingsParser
-from recbandit_envs.building.log_rows import filled_blocks
 from recbandit_envs.building.repeats import without_repeats
-from recbandit_envs.core.arrays import Floats, positions_in
+from recbandit_envs.core.arrays import positions_in
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import Interactions
 from recbandit_envs.core.location import Location, Where
@@ -37,40 +37,17 @@ def from_contexts(environment: Environment, contexts: Any, text: Mapping[str, An
         if values.shape[1:] != (len(environment.feature_names),) or not np.isfinite(values).all():
             raise InputError(f"a context is {len(environment.feature_names)} finite numbers")
         return Audience([str(row + 1) for row in range(len(values))], values, is_named=False)
-    if isinstance(contexts, Mapping):
-        contexts = pa.table(
-            {str(name): ["" if v is None else str(v)] for name, v in contexts.items()}
-        )
-
-    table, dialect = as_table(contexts), Dialect.parse(text, "recommend")
+    dialect = Dialect.parse(text, "recommend")
     if environment.is_log:
-        ids, values = _as_logged(environment, table, dialect)
+        given = contexts if isinstance(contexts, Mapping) else as_table(contexts)
+        ids, values = logged_contexts(environment, given, dialect)
     else:
+        table = as_table([contexts] if isinstance(contexts, Mapping) else contexts)
         blocks = tables.read([table], _context_columns(environment), dialect)
         labels, _, values = read_vectors(blocks, ["id"], dialect.decimal, tables.name_of(table))
         ids = [user for (user,) in labels]
     people = Audience([u or str(row + 1) for row, u in enumerate(ids)], values, is_named=all(ids))
     return people.recognised(environment) if environment.is_log else people
-
-
-def _as_logged(
-    environment: Environment, table: tables.Table, dialect: Dialect
-) -> tuple[list[str], Floats]:
-    """Ids and contexts from the log's own columns, with text for categories and perhaps gaps."""
-    stems = {name.partition("=")[0] for name in environment.feature_names}
-    header = tables.header_of(table, ColumnSelection({name: [name] for name in stems}), dialect)
-    features = FeatureColumns.among(header, environment.feature_names)
-    for name in features.lacking[:1]:
-        found = f"its columns are {', '.join(header)!s:.300}"
-        raise InputError(f"{tables.name_of(table)} has no column {name!r:.60}; {found}")
-    wanted = ColumnSelection({}, {"id": (*_history_columns(environment).optional["user"], "id")})
-    ids, blocks = list[str](), [np.zeros((0, len(environment.feature_names)))]
-    for part in tables.split(table, features.added_to(wanted), dialect):
-        for rows in filled_blocks(part):
-            ids += rows.text("id").texts("id") if "id" in rows.arrays else [""] * len(rows)
-            blocks.append(features.read(rows, dialect.decimal))
-    values = np.concatenate(blocks)
-    return ids, np.where(np.isnan(values), environment.typical_context, values)
 
 
 def from_histories(environment: Environment, history: Any, text: Mapping[str, Any]) -> Audience:

@@ -14,8 +14,8 @@ from recbandit_tuning.policies.methods import overrides
 from recbandit_tuning.policies.policy import Policy
 from recbandit_tuning.policies.slate_chances import Drawn, Slates, WithRandom
 
-DRAW_SECONDS = 4e-4
-DRAWS = (8, 64)
+DRAW_SECONDS = 3e-4
+DRAWS = (4, 64)
 """The fewest and the most of a policy's draws that stand in for it, in about DRAW_SECONDS."""
 BLOCK_CELLS = 2**20
 

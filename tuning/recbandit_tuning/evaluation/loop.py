@@ -21,6 +21,11 @@ NO_LEARNING = 0
 """The `cycle` of a player that will learn from the log afterwards, and not in the loop."""
 
 
+@inlined
+def learn_nothing(player: Any, user: int, context: Floats, arm: int, reward: float) -> None:
+    pass
+
+
 def make_loop(choose: Choose, learn: Learn) -> Loop:
     def loop(
         player: Any, visits: Visits, arms: Ints, rewards: Floats, first: int, stop: int, cycle: int

@@ -9,7 +9,14 @@ from recbandit_envs.core.compiled import inlined
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.request import Request
 from recbandit_envs.world.visits import Visits, log_of, with_lists
-from recbandit_tuning.evaluation.loop import Choose, Learn, Loop, compile_loop, make_loop
+from recbandit_tuning.evaluation.loop import (
+    Choose,
+    Learn,
+    Loop,
+    compile_loop,
+    learn_nothing,
+    make_loop,
+)
 from recbandit_tuning.evaluation.oracle import Oracle
 from recbandit_tuning.policies.batch import BatchPolicy
 from recbandit_tuning.policies.best_arms import Scoreboard, best_arms
@@ -183,10 +190,5 @@ def _best_grades(player: Any, request: Request, step: int, slate: Ints) -> None:
     best_arms(board, request.open_arms, rng, slate)
 
 
-@inlined
-def _ignore(player: Any, user: int, context: Floats, arm: int, reward: float) -> None:
-    pass
-
-
-_batch_loop = compile_loop(_sample, _ignore, [_sample])
-_oracle_loop = compile_loop(_best_grades, _ignore, [_best_grades])
+_batch_loop = compile_loop(_sample, learn_nothing, [_sample])
+_oracle_loop = compile_loop(_best_grades, learn_nothing, [_best_grades])

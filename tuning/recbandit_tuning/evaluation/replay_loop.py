@@ -16,6 +16,7 @@ from recbandit_envs.core.compiled import inlined, kernel
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.real_log import LogBlock
 from recbandit_envs.core.request import Request
+from recbandit_tuning.evaluation.loop import learn_nothing
 from recbandit_tuning.evaluation.players import PythonPlayer
 from recbandit_tuning.policies.batch import BatchPolicy
 from recbandit_tuning.policies.best_arms import Scoreboard, best_arms
@@ -161,11 +162,6 @@ def _sample(player: Any, request: Request, row: int, position: int, arm: int) ->
     return slate[position], 1.0 * (slate[position] == arm)
 
 
-@inlined
-def _ignore(player: Any, user: int, context: Floats, arm: int, reward: float) -> None:
-    pass
-
-
 def _compiled(judge: Judge, learn: Callable[..., None], parts: Any) -> Callable[..., None]:
     loop = inlined(make_loop(judge, learn))
 
@@ -175,4 +171,4 @@ def _compiled(judge: Judge, learn: Callable[..., None], parts: Any) -> Callable[
     return kernel(replay, parts)
 
 
-_batch_loop = _compiled(_sample, _ignore, [_sample])
+_batch_loop = _compiled(_sample, learn_nothing, [_sample])
