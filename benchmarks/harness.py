@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 WORK = Path(os.environ.get("RECBANDIT_BENCH", Path(tempfile.gettempdir(), "recbandit-bench")))
-"""Generated inputs are kept here between runs. They take about 9 GB."""
+"""Generated inputs are kept here between runs. They take about 14 GB."""
 CLI = [sys.executable, "-m", "recbandit"]
 
 

@@ -1,5 +1,7 @@
 """The split into parts, and where they are tallied, must not matter."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ import recbandit
 from recbandit import InputError
 from recbandit_envs.datasets import ratings as recipe
 from recbandit_envs.files import tables
-from support import write
+from support import click_log, write
 
 
 @pytest.fixture
@@ -49,3 +51,15 @@ def test_a_bad_row_in_a_later_part_is_named(ray_cluster, build, ratings, engine)
         InputError, match=r"^\S+ratings.csv, row 20001: rating '6' is off the scale"
     ):
         build(write(files), 50_000, engine)
+
+
+def test_a_log_is_the_same_in_parts_in_shards_and_on_ray(ray_cluster, monkeypatch):
+    table = click_log(3000).assign(user=np.arange(3000) % 70, time=np.arange(3000)[::-1] // 3)
+    whole = recbandit.build(table)
+    Path("shards").mkdir()
+    table[:1000].to_parquet("shards/log-1.parquet", row_group_size=300)
+    table[1000:].to_csv("shards/log-2.csv", index=False)
+    monkeypatch.setattr(tables, "PART_BYTES", 20_000)
+    for engine, scale in (("local", [0, 1]), ("ray", None)):  # So that the cache does not answer.
+        built = recbandit.build("shards", format="log", engine=engine, scale=scale)
+        assert (built.digest, built.user_ids) == (whole.digest, whole.user_ids)

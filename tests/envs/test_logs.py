@@ -7,7 +7,6 @@ import pytest
 
 import recbandit
 from recbandit import InputError
-from recbandit_envs.files import tables
 from recbandit_envs.world import stored
 from support import click_log, write
 
@@ -52,18 +51,6 @@ def as_saved():
 def test_it_is_the_same_however_it_was_saved(name, text):
     folder = write({"log.csv": CLEAN, name: text})
     assert recbandit.build(folder / name).digest == recbandit.build(folder / "log.csv").digest
-
-
-def test_parts_shards_parquet_and_ray_give_one_environment(ray_cluster, monkeypatch):
-    table = click_log(3000).assign(user=np.arange(3000) % 70, time=np.arange(3000)[::-1] // 3)
-    whole = recbandit.build(table)
-    Path("shards").mkdir()
-    table[:1000].to_parquet("shards/log-1.parquet", row_group_size=300)
-    table[1000:].to_csv("shards/log-2.csv", index=False)
-    monkeypatch.setattr(tables, "PART_BYTES", 20_000)
-    for engine, scale in (("local", [0, 1]), ("ray", None)):  # So that the cache does not answer.
-        built = recbandit.build("shards", format="log", engine=engine, scale=scale)
-        assert (built.digest, built.user_ids) == (whole.digest, whole.user_ids)
 
 
 @pytest.mark.parametrize(
