@@ -87,6 +87,10 @@ def ten_million():
             arguments = ["build", file, "--out", WORK / "log", "--set", f"engine={engine}"]
             row(f"build from {kind}, {engine}", *command([*CLI, *arguments])[:2])
     row("run linucb", *command([*CLI, "run", WORK / "log", "--policy", "linucb"])[:2])
+    policies = "[random, {name: linucb, exploration: [0, 1.5]}]"
+    (WORK / "log.yaml").write_text(f"environments: {{log: log}}\npolicies: {policies}\n")
+    shutil.rmtree(WORK / "log-sweep", ignore_errors=True)
+    row("sweep", *command([*CLI, "sweep", WORK / "log.yaml", "--out", WORK / "log-sweep"])[:2])
 
 
 def serving():
