@@ -14,7 +14,7 @@ from recbandit_envs.building.log_rows import ParsedRows
 from recbandit_envs.building.log_survey import Survey
 from recbandit_envs.building.periods import MAX_PERIODS, Calendar
 from recbandit_envs.building.recipe import check_size
-from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.core.arrays import Floats, Ints, first_and_last
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.facts import Facts, histogram_of
 from recbandit_envs.core.lifespans import Lifespans
@@ -138,14 +138,8 @@ def _people(rows: LoggedRows, users: pa.Array, features: int) -> tuple[list[str]
     """
     if not len(users):
         return [], np.zeros((0, features))
-    numbers = np.arange(len(rows.users), dtype=np.int32)
     # The extra last entry takes the rows whose user is unknown.
-    first, last = (
-        np.full(len(users) + 1, len(numbers), np.int32),
-        np.zeros(len(users) + 1, np.int32),
-    )
-    np.minimum.at(first, rows.users, numbers)
-    np.maximum.at(last, rows.users, numbers)
+    first, last = first_and_last(rows.users, len(users) + 1)
     order = np.argsort(first[:-1], kind="stable")
     rows.users[:] = np.append(np.argsort(order), UNKNOWN_USER).astype(np.int32)[rows.users]
     return users.take(order).to_pylist(), rows.contexts(last[order], features)

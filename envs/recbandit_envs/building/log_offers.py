@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from recbandit_envs.building.log_rows import OFFER_ROLES, ParsedRows, listed_ids
-from recbandit_envs.core.arrays import Ints
+from recbandit_envs.core.arrays import Ints, first_and_last
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.pairs import Pairs
 from recbandit_envs.core.real_log import LoggedRows
@@ -71,10 +71,7 @@ def spans_of(rows: LoggedRows, arms: int, may_retire: bool) -> Ints:
     log's least favoured items, and its weights, whose sum estimates its time on offer, must agree.
     """
     count = len(rows.arms)
-    numbers = np.arange(count, dtype=np.int32)
-    first, last = np.full(arms, count, np.int32), np.zeros(arms, np.int32)
-    np.minimum.at(first, rows.arms, numbers)
-    np.maximum.at(last, rows.arms, numbers)
+    first, last = first_and_last(rows.arms, arms)
     shown, length = np.bincount(rows.arms, minlength=arms), last + 1.0 - first
     on_offer = np.bincount(rows.arms, 1 / rows.propensities, arms)
     fits = (length / 4 < on_offer) & (on_offer < (length + count) / 2)

@@ -5,9 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from recbandit_envs.building.log_keys import first_rows
-from recbandit_envs.core.arrays import Array, Floats, Ints
+from recbandit_envs.core.arrays import Array, Floats, Ints, Mask
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.real_log import LoggedRows
+
+
+def opens_slate(users: Ints, positions: Ints) -> Mask:
+    """By row, whether a slate starts there: it has another user, or no later a position."""
+    opens = np.ones(len(users), bool)
+    opens[1:] = (positions[1:] <= positions[:-1]) | (users[1:] != users[:-1])
+    return opens
 
 
 class Timed(NamedTuple):
@@ -32,7 +39,7 @@ class Timed(NamedTuple):
         if log.requests is not None and positions.any():
             log = log._by_request(log.requests)
         (users, opens_step, positions, *_), requests = log.rows, log.requests
-        opens_step[1:] = (positions[1:] <= positions[:-1]) | (users[1:] != users[:-1])
+        opens_step[1:] = opens_slate(users, positions)[1:]
         if requests is not None:
             opens_step[1:] |= requests[1:] != requests[:-1]
         return log

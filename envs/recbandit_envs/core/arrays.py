@@ -36,9 +36,18 @@ def extended(old: Array, larger: Array) -> Array:
     return joined
 
 
-def with_mean(array: Array, count: int, axis: int = -1) -> Array:
-    """With `count` more entries along an axis, each the mean of those that it has."""
-    return np.concatenate([array, array.mean(axis, keepdims=True).repeat(count, axis)], axis)
+def with_mean(array: Array, count: int) -> Array:
+    """With `count` more entries along its last axis, each the mean of those that it has."""
+    return np.concatenate([array, array.mean(-1, keepdims=True).repeat(count, -1)], -1)
+
+
+def first_and_last(codes: Ints, count: int) -> tuple[Ints, Ints]:
+    """Where each of `count` codes first and last occurs, or len(codes) and 0 if it never does."""
+    numbers = np.arange(len(codes), dtype=np.int32)
+    first, last = np.full(count, len(codes), np.int32), np.zeros(count, np.int32)
+    np.minimum.at(first, codes, numbers)
+    np.maximum.at(last, codes, numbers)
+    return first, last
 
 
 def positions_in(chosen: Ints, count: int) -> Ints:

@@ -71,7 +71,7 @@ class FeatureColumns:
         return values[:, :-1]
 
     def read_one(self, row: Mapping[str, Any]) -> Floats:
-        """Likewise for one row of Python's values, which takes a twentieth of the time."""
+        """Likewise for one row of Python's values, without the cost of making a table."""
         values = np.full(len(self.names), np.nan)
         for column, feature in self.numeric.items():
             try:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from recbandit_envs.building.log_keys import keys_of, occurrences
+from recbandit_envs.building.log_order import opens_slate
 from recbandit_envs.core.arrays import Array, Floats, Ints, Mask
+from recbandit_envs.core.history import LOG_ROWS
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.request import UNKNOWN_USER
 from recbandit_envs.world.environment import Environment
 from recbandit_tuning.artifacts.feedback_record import FeedbackRecord
 
-LOG_ROWS = 2**13
 VARIED = 16
 """With fewer different rows, two tables may hold the same ones by chance."""
 
@@ -76,8 +77,7 @@ class Feedback:
         """A row without a context has its user's, or if they are unknown, the typical one."""
         rows, arms = self.rows, self.arms_in(environment)
         users, positions = rows.users[chosen], rows.positions[chosen]
-        opens = (np.diff(positions, prepend=positions[:1]) <= 0) | (np.diff(users, prepend=-2) != 0)
-        steps = opens.cumsum() - 1
+        steps = opens_slate(users, positions).cumsum() - 1
         for start in range(0, len(chosen), LOG_ROWS):
             part, taken = slice(start, start + LOG_ROWS), chosen[start : start + LOG_ROWS]
             contexts = np.tile(environment.typical_context, (len(taken), 1))
