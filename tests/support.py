@@ -49,6 +49,18 @@ def with_tastes():
     return pd.DataFrame({"user": users, "item": items, "rating": ratings, "time": times}), truth
 
 
+def small_shop():
+    """Synthetic ratings from 1 to 5 by 40 users, and their 12 items, which have four tags."""
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    users, items = np.nonzero(rng.random((40, 12)) < 0.6)
+    ratings = {"user": users + 1, "item": items + 1, "rating": rng.integers(1, 6, len(users))}
+    tags = ["crime", "poetry|crime", "science", "travel"] * 3
+    listed = {"item": range(1, 13), "title": [f"Thing {n}" for n in range(1, 13)], "tags": tags}
+    return pd.DataFrame(ratings), pd.DataFrame(listed)
+
+
 def shuffled(table, seed):
     """With its ratings dealt out anew, or its items if it has no ratings."""
     column = "rating" if "rating" in table else "item"

@@ -17,7 +17,8 @@ from recbandit_envs.core.facts import Facts
 from recbandit_envs.core.home import home
 from recbandit_envs.core.location import Location
 from recbandit_envs.datasets import FORMATS, downloads, recognise, synthetic
-from recbandit_envs.datasets.user_files import unread_lookalikes
+from recbandit_envs.datasets.accounts import files_notes
+from recbandit_envs.datasets.user_files import TABLE_OPTIONS, from_base, unread_lookalikes
 from recbandit_envs.files.folder import File, Folder
 from recbandit_envs.files.tables import as_arrow
 from recbandit_envs.world.environment import ENVIRONMENT_FOLDER, Environment
@@ -44,7 +45,10 @@ class EnvironmentSpec:
     ) -> Self:
         settings = {k: str(v) if isinstance(v, Path) else as_arrow(v) for k, v in options.items()}
         with naming(where):
-            return cls._checked(_locate(as_arrow(source), base), settings)
+            located = _locate(as_arrow(source), base)
+            for key in settings.keys() & TABLE_OPTIONS:
+                settings[key] = from_base(located, settings[key], base)
+            return cls._checked(located, settings)
 
     @classmethod
     def _checked(cls, source: Source | str, settings: dict[str, Any]) -> Self:
@@ -93,7 +97,7 @@ class EnvironmentSpec:
         unread = [
             f"{file.name} is not read." for file in unread_lookalikes(self.source, inputs)[:5]
         ]
-        notes = built.facts["notes"] + unread
+        notes = [*files_notes(inputs), *unread, *built.facts["notes"]]
         facts = built.facts | {"synthetic": is_synthetic, "notes": notes}
         return replace(built, name=name, facts=facts)
 
@@ -168,6 +172,6 @@ def _lock(folder: Location) -> FileLock:
 
 def _content(table: File | pa.Table) -> list[str]:
     if isinstance(table, File):
-        return [table.name, table.digest()]
+        return [f"{file.name} {cells} {file.digest()}" for file, cells in table.pieces()]
     batches = (digest(batch.serialize().to_pybytes()) for batch in table.to_batches(2**18))
     return [table.schema.to_string(show_schema_metadata=False), *batches]

@@ -9,7 +9,7 @@ import pytest
 import recbandit
 from recbandit import InputError
 from recbandit_envs.datasets import ratings as recipe
-from recbandit_envs.files import tables
+from recbandit_envs.files import lines
 from support import click_log, write
 
 
@@ -17,7 +17,7 @@ from support import click_log, write
 def build(monkeypatch, tmp_path_factory):
     def uncached(source, part_bytes, engine, **options):
         monkeypatch.setenv("RECBANDIT_HOME", str(tmp_path_factory.mktemp("home")))
-        monkeypatch.setattr(tables, "PART_BYTES", part_bytes)
+        monkeypatch.setattr(lines, "PART_BYTES", part_bytes)
         monkeypatch.setattr(recipe, "FIDELITY_RATINGS", 5000)
         return recbandit.build(source, engine=engine, **options)
 
@@ -59,7 +59,7 @@ def test_a_log_is_the_same_in_parts_in_shards_and_on_ray(ray_cluster, monkeypatc
     Path("shards").mkdir()
     table[:1000].to_parquet("shards/log-1.parquet", row_group_size=300)
     table[1000:].to_csv("shards/log-2.csv", index=False)
-    monkeypatch.setattr(tables, "PART_BYTES", 20_000)
+    monkeypatch.setattr(lines, "PART_BYTES", 20_000)
     for engine, scale in (("local", [0, 1]), ("ray", None)):  # So that the cache does not answer.
         built = recbandit.build("shards", format="log", engine=engine, scale=scale)
         assert (built.digest, built.user_ids) == (whole.digest, whole.user_ids)

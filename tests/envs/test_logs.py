@@ -80,6 +80,18 @@ def test_a_bad_cell_is_an_error_that_names_its_row(old, new, message):
         recbandit.build(write({"log.csv": text}) / "log.csv", format="log")
 
 
+def test_it_is_the_same_as_json_as_a_folder_and_without_a_header():
+    log = click_log(300).assign(request=range(300), user=["NULL", "a", "b"] * 100)
+    log["available"] = [list(range(5))] * 300
+    log.to_json("log.jsonl", orient="records", lines=True, double_precision=15)
+    log.to_csv("log.txt", sep="\t", header=False, index=False)
+    log.assign(day=np.arange(300) // 25).to_parquet("parts", partition_cols=["day"])
+    expected = recbandit.build(log)
+    assert expected.user_ids == ["a", "b"]
+    for source, options in (("log.jsonl", {}), ("parts", {}), ("log.txt", {"columns": list(log)})):
+        assert recbandit.build(source, **options).digest == expected.digest
+
+
 def test_a_bad_propensity_deep_in_parquet_names_its_row():
     table = click_log(5000)
     table.loc[4321, "propensity"] = None
@@ -92,7 +104,7 @@ def test_a_column_is_context_only_if_it_is_named_as_one():
     table = click_log(200).rename(columns={"context.age": "age"}).assign(dwell=lambda t: t.reward)
     env = recbandit.build(table)
     assert env.feature_names == ["device=laptop", "device=phone"]
-    assert "It did not read age, dwell" in env.facts["notes"][0]
+    assert "It did not read age and dwell" in env.facts["notes"][0]
     assert recbandit.build(table, context_columns="A*").feature_names == ["age"]
     many = recbandit.build(table, context_columns=[], category_columns="age")
     assert len(many.feature_names) == 50 and "commonest values of age" in many.facts["notes"][1]

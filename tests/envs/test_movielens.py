@@ -51,7 +51,7 @@ def test_the_three_layouts_give_one_environment():
         assert env.contexts.tolist() == [[0, 0, 0], [1, 1, -1], [0, 0, 0]]
         assert np.isfinite(env.expected_rewards([0, 1, 2])).all()
         assert env.facts["dropped"] == {"unknown_item": 1}
-        assert "only 3 users" in env.facts["notes"][0]
+        assert "only 3 users" in env.facts["notes"][-2]
 
 
 def test_contexts_are_equation_2(ratings):

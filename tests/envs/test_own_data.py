@@ -122,11 +122,10 @@ def test_a_column_of_clicks_is_read_under_any_usual_name(name):
     assert env.facts["data_ratings"] == {"levels": [0, 1], "shares": [0.75, 0.25]}
 
 
-@pytest.mark.parametrize("cell", ["a|NA|b|\\N", "['a' 'b']", '["a", "b"]', ["a", None, "b"]])
-def test_tags_in_any_spelling_give_no_fake_features(cell):
-    items = pd.DataFrame({"id": [1, 2], "tags": [cell, cell], "unread": [1, "x"]})
-    log = pd.DataFrame({"user": [1, 2], "item": [1, 2], "rating": [1, 2]})
-    assert recbandit.build(log, items=items, reward="cosine").feature_names == ["a", "b"]
+def test_a_column_that_is_no_click_is_left_out_of_a_log_of_clicks():
+    env = build("user,item,value\na,7,19.5\na,b,0\nc,007,3\n", values="clicks", reward="cosine")
+    assert env.facts["data_ratings"]["shares"] == [0.5, 0.5]
+    assert "and left out value. Each row is a click." in " ".join(env.facts["notes"])
 
 
 def test_dates_that_could_be_read_two_ways_need_a_format():
@@ -135,10 +134,12 @@ def test_dates_that_could_be_read_two_ways_need_a_format():
     assert expected.periods == ["2020-01", "2020-05", "2021-02", "2021-03"]
     frame = pd.read_csv(io.StringIO(EVENTS), dtype={"item": str}, parse_dates=["date"])
     assert build(frame.to_csv(date_format="%d %B %Y"), **options).digest == expected.digest
-    day_first = frame.to_csv(date_format="%d/%m/%Y")
-    with pytest.raises(InputError, match=r"row 2: time '31/01/2020' .* such as .%d/%m/%Y.$"):
-        build(day_first, **options)
-    assert build(day_first, time_format="%d/%m/%Y", **options).digest == expected.digest
+    for spelling in ("%d/%m/%Y", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S"):
+        assert build(frame.to_csv(date_format=spelling), **options).digest == expected.digest
+        unclear = frame.replace(frame.date[0], frame.date[0].replace(day=2))
+        with pytest.raises(InputError, match=rf'row 2: .* two ways; .*"{spelling}"'):
+            build(text := unclear.to_csv(date_format=spelling), **options)
+        assert build(text, time_format=spelling, **options).digest == expected.digest
 
 
 def test_a_log_of_clicks_alone_gives_chances_of_a_click():
@@ -172,7 +173,7 @@ def test_free_tags_give_features_that_tell_items_apart():
     chosen = {"tags_join_column": "work", "tags_per_item": 1, "exclude_tags": ["DULL"]}
     env = recbandit.build(log, **options, **chosen)
     assert env.feature_names == ["Sci-Fi", "poetry"]
-    assert "favorites, owned" in env.facts["notes"][0]
+    assert "favorites, owned" in " ".join(env.facts["notes"])
     with pytest.raises(InputError, match="id columns may not match"):
         recbandit.build(log, **options)
 
@@ -194,6 +195,7 @@ def test_labels_as_typed_are_one_and_unclear_rows_are_refused():
         return recbandit.build(write({"t.csv": text}) / "t.csv", format="labels", **options)
 
     assert labels("x,label\n1,Café\n2,cafe\u0301.\n3,tea\n").arm_ids == ["Café", "tea"]
+    assert labels("x,label\n1,a\n2,b\n7,Sum\n").arm_ids == ["a", "b", "Sum"]
     with pytest.raises(InputError, match="is a total"):
         labels("x,label\n1,a\n2,b\n3,Total\n")
     with pytest.raises(InputError, match=r"row 2: x '3\.910' is ambiguous"):
@@ -224,11 +226,14 @@ def test_shards_are_recognised_in_any_mix_of_types_and_read_in_number_order():
     env = recbandit.build(folder)
     assert (env.user_ids, env.arm_ids, env.feature_names) == (["7", "8", "9"], ["1", "2"], ["x"])
     pd.DataFrame({"x": [1], "label": 3}).to_parquet("l/labels_all.parquet")
-    assert recbandit.build(folder).facts["notes"] == ["labels_all.parquet is not read."]
+    assert recbandit.build(folder).facts["notes"] == [
+        "It read labels-1.parquet, labels-2.csv and labels-10.tsv.",
+        "labels_all.parquet is not read.",
+    ]
     with pytest.raises(InputError, match="are not numbered shards of one table"):
         recbandit.build(write({"labels_test.csv": "x,label\n1,a\n"}, "l"))
     whole = recbandit.build(write({"labels.csv": "x,label\n1,a\n2,b\n"}, "l"))
-    assert whole.facts["notes"][0].startswith("labels-1.parquet is not read")
+    assert whole.facts["notes"][1].startswith("labels-1.parquet is not read")
 
 
 def test_a_bad_number_is_blamed_before_those_that_it_leaves_ambiguous():

@@ -6,7 +6,7 @@ import pytest
 import recbandit
 from recbandit import InputError
 from recbandit_envs.core.catalogue import Catalogue, Feedback
-from recbandit_envs.files import tables
+from recbandit_envs.files import lines
 from recbandit_envs.world.invented_users import invent_users
 from recbandit_envs.world.traffic import Traffic
 from support import write
@@ -74,8 +74,25 @@ def test_netflix():
     assert recbandit.build(folder, task="genres", periods="rating-year").periods == ["2004", "2005"]
 
 
+def test_netflix_as_the_prize_gave_it():
+    films = ("1:\n7,5,2004-01-02\n8,1,2005-03-04\n", "2:\n", "3:\n7,4,2005-01-01\n")
+    files = {f"training_set/mv_000000{n}.txt": text for n, text in enumerate(films, 1)}
+    files |= {"movie_titles.txt": NETFLIX["movie_titles.csv"], "probe.txt": "1:\n7\n"}
+    folder = write(files | {"genres.csv": NETFLIX["netflix_genres.csv"]}, encoding="latin-1")
+    for source in (folder, folder / "training_set"):
+        assert recbandit.build(source, reward="cosine").contexts.tolist() == [[1, 1.5], [-1, -1]]
+
+
+@pytest.mark.parametrize(("encoding", "stars", "low"), [("utf-8", 3.5, 0.5), ("latin-1", 3, 1)])
+def test_movielens_10m_is_told_from_1m(encoding, stars, low):
+    files = {"movies.dat": "1::Café (1991)::Drama\n2::Tea (1992)::War\n"}
+    files["ratings.dat"] = f"1::1::{stars}::900000000\n1::2::5::900000000\n"
+    env = recbandit.build(write(files, encoding=encoding), reward="cosine")
+    assert (env.arm_titles[0], env.feedback.low) == ("Café (1991)", low)
+
+
 def test_a_netflix_film_continues_across_blocks(monkeypatch):
-    monkeypatch.setattr(tables, "PART_BYTES", 1)
+    monkeypatch.setattr(lines, "PART_BYTES", 1)
     rows = "".join(
         f"{film}:\n" + "7,5,2004-01-02\n8,1,2004-01-02\n" * n for film, n in ((1, 60_000), (3, 5))
     )

@@ -41,8 +41,15 @@ def test_fidelity_on_movielens_1m(real):
 
 
 @pytest.mark.parametrize(
-    "name", ["imdb-head", "jester", "lastfm", "ml-100k", "ml-1m-dated", "msd", "netflix"]
+    ("name", "options"),
+    [
+        *((name, {}) for name in ("imdb-head", "jester", "lastfm", "ml-100k", "ml-1m-dated")),
+        ("msd", {}),
+        ("netflix", {}),
+        ("deskdrop", {"event_weights": {"view": 1, "like": 3}, "arms": 100}),
+        ("kuairec", {"values": "clicks", "items": "item_categories.csv", "tags_column": "feat"}),
+    ],
 )
-def test_every_dataset_builds(real, name):
-    facts = recbandit.build(real / name).facts
+def test_every_dataset_builds(real, name, options):
+    facts = recbandit.build(real / name, **options).facts
     assert facts["random"] - 1e-9 <= facts["best_arm"] <= facts["oracle"] + 1e-9

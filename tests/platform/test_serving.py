@@ -11,8 +11,9 @@ import pytest
 
 import recbandit
 from recbandit import InputError
+from recbandit.serving import new_users
 from recbandit_tuning.artifacts.snapshots import state_digest
-from support import cli, click_log, modules_loaded_by, write
+from support import cli, click_log, modules_loaded_by, small_shop, write
 
 MEANS = '''
 from collections import defaultdict
@@ -181,6 +182,49 @@ def test_ratings_become_likes_as_they_did_in_the_build(ratings):
     for arm, column in enumerate([{"rating": 1}, {"rating": 4.5}, {"reward": 1}]):
         trained.learn([{"user": env.user_ids[0], "item": env.arm_ids[arm]} | column])
     assert trained.policy._state.totals[:3].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "options"),
+    [
+        ("f.jsonl", lambda rows, to: rows.to_json(to, orient="records", lines=True), {}),
+        ("f", lambda rows, to: rows.to_parquet(to, partition_cols=["reward"]), {}),
+        (
+            "f.txt",
+            lambda rows, to: rows.to_csv(to, sep=" ", header=False, index=False),
+            {"columns": "request,item,reward"},
+        ),
+    ],
+)
+def test_feedback_is_the_same_in_any_shape(counter, name, save, options):
+    rows = pd.DataFrame({"request": range(9), "item": [0, 1, 2] * 3, "reward": [0, 1, 1] * 3})
+    save(rows, name)
+    assert counter.learn(name, **options).rows == counter.learn(rows).repeated == 9
+
+
+@pytest.mark.parametrize(
+    ("column", "options", "cells", "rewards"),
+    [
+        ("hours", {"unrated": -1}, [0.25, 1.5, 1e9, -1], [1, 3, 5]),
+        ("action", {"event_weights": {"view": 1, "buy": 4}}, ["view", "Buy", "buy", ""], [1, 4, 4]),
+    ],
+)
+def test_histories_and_feedback_are_valued_as_in_the_build(column, options, cells, rewards):
+    log = small_shop()[0].rename(columns={"user": "person_id"})
+    values = (
+        2.0 ** (log.rating - 3) if column == "hours" else np.where(log.rating > 3, "buy", "view")
+    )
+    log = log.drop(columns="rating").assign(**{column: values})
+    env = recbandit.build(log, split="none", repeats=True, **options)
+    trained = recbandit.run(env, OWN, steps=9, seeds=1).trained.afresh()
+    people = new_users.from_histories(env, log, {})
+    np.testing.assert_allclose(
+        people.contexts, env.contexts[[env.user_rows[u] for u in people.ids]]
+    )
+    trained.learn(
+        pd.DataFrame({"person_id": 1, "item": env.arm_ids[:4], "request": range(4), column: cells})
+    )
+    assert trained.policy.totals[0, :4].tolist() == [*rewards, 0]
 
 
 def test_a_writer_takes_up_anothers_changes_and_retires_only_what_it_meant_to(counter):

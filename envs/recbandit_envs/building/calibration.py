@@ -52,6 +52,21 @@ def cosine_reward(
     return CosineReward(levels, np.eye(len(levels)), thresholds, directions)
 
 
+def hits_and_misses(levels: Floats, values: Floats) -> Floats:
+    """As for `noisy_ratings`, where most pairs pay the lowest level, which is 0.
+
+    A hit pays one of the data's `values` above 0, at random. Past the mean of those, where there
+    are no misses left, more and more hits pay the highest level.
+    """
+    if len(levels) == 2:
+        return noisy_ratings(levels, 0.0)
+    nearest = np.rint(np.interp(values[values > 0], levels, np.arange(len(levels)))).astype(int)
+    hit = np.bincount(nearest, minlength=len(levels)) / len(nearest)
+    corners = np.array([levels == levels[0], hit, levels == levels[-1]])
+    means = np.linspace(levels[0], levels[-1], CLICK_GRADES)
+    return np.column_stack([np.interp(means, corners @ levels, c) for c in corners.T]).round(12)
+
+
 def noisy_ratings(levels: Floats, noise: float) -> Floats:
     """The probability of each level in each grade of a fitted reward, as grades x levels.
 

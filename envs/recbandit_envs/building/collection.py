@@ -13,8 +13,8 @@ from recbandit_envs.building.dataset import Ratings, RatingsParser, round_rating
 from recbandit_envs.building.periods import Calendar, without_dropped
 from recbandit_envs.core.arrays import Floats, Ints, Mask
 from recbandit_envs.files.cells import NO_TIME
+from recbandit_envs.files.parts import Part
 from recbandit_envs.files.rows import Column
-from recbandit_envs.files.tables import Part
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Collector:
     def collect(self, parts: Sequence[Part]) -> Collection:
         collection = Collection([], Counter(), Counter())
         for part in parts:
-            for read in self.reading(part):
+            for read in self.reading(part, collection.dropped):
                 ratings = self._usable(read, collection.dropped)
                 values = Column(round_ratings(ratings.values.distinct), ratings.values.codes)
                 collection.histogram.update(values.counts())

@@ -3,12 +3,13 @@
 Arms, contexts and arm features come from the history alone. Only the reward knows the rest.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from recbandit_envs.building.calibration import cosine_reward, noisy_ratings
+from recbandit_envs.building.calibration import cosine_reward, hits_and_misses, noisy_ratings
 from recbandit_envs.building.contexts import ContextRule, as_rewards, rounded
 from recbandit_envs.building.cosine import cosine_fidelity
 from recbandit_envs.building.drift import with_drift
@@ -41,7 +42,7 @@ def contextual_environment(
     positions = np.array([catalogue.positions.get(item, -1) for item in split.item_ids], np.int32)
     ratings = split.ratings._replace(items=positions[split.ratings.items])
     rewards = ratings._replace(values=as_rewards(ratings.values, options.liked))
-    implicit = options.liked is not None or len(histogram) == 1
+    implicit = options.is_implicit or len(histogram) == 1
     known = split.in_history if options.has_history else np.ones(len(split.in_history), bool)
     if not (known.any() or split.dates):
         raise InputError("the history is empty; give it a larger share, or set split: none")
@@ -67,8 +68,9 @@ def contextual_environment(
     history, held_out = (by_arm.take(rows[split.in_history[rows] == side]) for side in (1, 0))
 
     if implicit:
-        hits = int(rewards.values[rows].sum())
-        histogram = {0.0: users * len(arms) - hits, 1.0: hits}
+        hits = Counter(rewards.values[rows].tolist())
+        hits[0.0] += users * len(arms) - len(rows)
+        histogram = {1.0 if options.liked is not None else feedback.high: 0, **hits}
     data_ratings = histogram_of(histogram)
     levels, fidelity = np.array(data_ratings["levels"]), None
     if not (implicit or feedback.counts):  # A scale that was given owes nothing to the data.
@@ -190,5 +192,8 @@ def _fitted_reward(
     # Each side's level meets a 1 on the other, so that a prediction is one dot product.
     by_user = np.column_stack([tastes[:, :-1], np.ones(users), mean + tastes[:, -1]])
     by_arm = np.column_stack([vectors, np.ones(len(arms))])
-    arrays = (noisy_ratings(levels, round(noise, 4)), rounded(by_user), rounded(by_arm))
-    return FittedReward(levels, *arrays), fidelity
+    if implicit:
+        chances = hits_and_misses(levels, ratings.values)
+    else:
+        chances = noisy_ratings(levels, round(noise, 4))
+    return FittedReward(levels, chances, rounded(by_user), rounded(by_arm)), fidelity

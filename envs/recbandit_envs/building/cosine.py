@@ -81,9 +81,9 @@ def cosine_fidelity(
         known = Interactions(train.users, train.items, train.values)
         directions = unit(tag_contexts(catalogue, feedback, known, len(train.user_hashes)))
         event, feature = catalogue.entries(test.items)
-        products = np.bincount(event, directions[test.users[event], feature])
+        products = np.bincount(event, directions[test.users[event], feature], len(test.items))
         # A multi-hot vector's length is the square root of its number of features.
-        cosines = products / np.sqrt(np.bincount(event))
+        cosines = products / np.sqrt(np.bincount(event, minlength=len(products)).clip(1))
         return reward.means[reward.grade(cosines)]
 
     return measure_fidelity(events, len(catalogue.ids), predict)

@@ -1,17 +1,17 @@
 """The form into which every ratings format is read. The rest of a build is the same for all."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from recbandit_envs.building.values import ValueRule
 from recbandit_envs.core.arrays import Floats
-from recbandit_envs.core.catalogue import rate_counts
+from recbandit_envs.files.cells import is_among
+from recbandit_envs.files.parts import Part
 from recbandit_envs.files.rows import Column, Rows
-from recbandit_envs.files.tables import Part
-
-MAX_RATING = 1e6
 
 
 class Ratings(NamedTuple):
@@ -25,38 +25,29 @@ class Ratings(NamedTuple):
 
 @dataclass(frozen=True)
 class RatingsParser:
-    """Parses a part's columns `user`, `item`, `rating` and `time` into blocks of Ratings."""
+    """Parses a part's columns `user`, `item`, `rating` or `event`, and `time`."""
 
-    scale: tuple[float, float] | None = None
-    """The format's rating scale. Without one, the data's own range is taken."""
-    counts: bool = False
-    """Whether the `rating` column holds counts, such as plays, to be converted to ratings."""
-    decimal: str | None = None
+    values: ValueRule
     time_format: str | None = None
     as_dates: bool = False
     """Whether times must be dates. Otherwise only their order is used."""
     prepare: Callable[[Iterable[Rows]], Iterable[Rows]] | None = None
     """Turns a part's rows into those columns, for a file that is not a plain table."""
+    placeholders: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For `user` and `item`, the texts that mean a row has none, where the format allows that."""
 
-    def __call__(self, part: Part) -> Iterator[Ratings]:
+    def __call__(self, part: Part, dropped: Counter[str]) -> Iterator[Ratings]:
+        """Rows without a user, an item or a rating are counted in `dropped`."""
         for rows in self.prepare(part) if self.prepare else part:
-            if len(rows):
+            for role, texts in self.placeholders.items():
+                before = len(rows)
+                rows = rows.without(role, is_among(rows.columns[role].distinct, texts))
+                dropped[f"no_{role}"] += before - len(rows)
+            if len(rows := self.values.rated(rows, dropped)):
                 dated = "time" in rows.columns
                 times = rows.times("time", self.time_format, self.as_dates) if dated else None
-                yield Ratings(rows.ids("user"), rows.ids("item"), self.values(rows), times)
-
-    def values(self, rows: Rows) -> Column:
-        """The block's ratings as numbers. Raises an InputError if one is off the scale."""
-        if "rating" not in rows.columns:  # Each row is a click.
-            return Column(np.ones(1), np.zeros(len(rows), np.int32))
-        values, codes = rows.numbers("rating", self.decimal)
-        if self.counts:
-            rows.require("rating", (values >= 0) & (values % 1 == 0), "is not a count")
-            return Column(rate_counts(values), codes)
-        low, high = self.scale or (-MAX_RATING, MAX_RATING)
-        problem = f"is off the scale of {low:g} to {high:g}"
-        rows.require("rating", (low <= values) & (values <= high), problem)
-        return Column(values, codes)
+                users, items = rows.filled("user"), rows.filled("item")
+                yield Ratings(users, items, self.values.ratings(rows), times)
 
 
 @dataclass(frozen=True)
@@ -70,6 +61,13 @@ class Dataset:
     years: dict[str, int] = field(default_factory=dict)
     """Release years by item id, where known."""
     notes: list[str] = field(default_factory=list)
+    thinned: frozenset[str] = frozenset()
+    """Items that have tags, but none that became a feature."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """As in Facts."""
+
+    def having_features(self, or_tags: bool) -> list[tuple[str, str, Sequence[str]]]:
+        return [item for item in self.items if item[2] or (or_tags and item[0] in self.thinned)]
 
 
 def round_ratings(values: Floats) -> Floats:

@@ -14,6 +14,7 @@ from scipy.special import gammaln
 from recbandit_envs.building.contexts import rounded
 from recbandit_envs.building.shrinkage import LEAST_EVIDENCE, POOLED_RATINGS, shares_to_keep
 from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.core.history import click_worth
 from recbandit_envs.core.lifespans import age_groups
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.rewards import LEAST_CHANCE, DriftingClicks, DriftingRatings, FittedReward
@@ -101,6 +102,7 @@ def _lifts(env: Environment, steady: FittedReward, ages: Ints) -> Floats:
         chances = steady.predictions(period, stay_users[rows]).clip(LEAST_CHANCE)
         expected[period] += chances.sum(axis=0, where=once.open_to(stay_users[rows], period))
 
+    clicks, expected = np.array([clicks, expected]) / click_worth(values)
     lifts = np.full(ages.shape, clicks.sum() / max(expected.sum(), 1e-300))
     by_period, by_arm = np.indices(ages.shape)
     for groups in (by_period, ages, by_arm, by_period * ages.shape[1] + by_arm):

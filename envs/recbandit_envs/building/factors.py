@@ -119,7 +119,7 @@ def _validate(
     evidence = (parts, truth - means, len(tested) / FOLDS)
     scales = supported_scales(*evidence)
     predictions = means + cross_predictions(*evidence) if scales.any() else means
-    scale = (0, 1) if implicit else (ratings.values.min(), ratings.values.max())
+    scale = (0 if implicit else ratings.values.min(), ratings.values.max())
     return scales, compare_predictions(truth, predictions.clip(*scale), means, by_biases), found
 
 

@@ -52,7 +52,7 @@ def predict_by_biases(
     if implicit:
         by_user = np.bincount(users, values, shape[0]) / shape[1]
         by_item = np.bincount(items, values, shape[1]) / shape[0]
-        return (by_user[test.users] + by_item[test.items] - by_user.mean()).clip(0, 1)
+        return (by_user[test.users] + by_item[test.items] - by_user.mean()).clip(0, values.max())
     residuals = values - values.mean()
     user_weight = np.bincount(users, minlength=shape[0]) + BIAS_RIDGE
     item_weight = np.bincount(items, minlength=shape[1]) + BIAS_RIDGE

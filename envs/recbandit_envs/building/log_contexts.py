@@ -22,7 +22,7 @@ def holds_numbers(rows: RawRows, role: str) -> bool:
     """Whether most of the first cells that are filled in are numbers."""
     if pa.types.is_dictionary(rows.arrays[role].type):
         return False
-    first = RawRows({role: rows.arrays[role][:1000]}, rows.locate).present(role).texts(role)
+    first = rows.head(1000).present(role).texts(role)
     if not (filled := [text for text in first if text]):
         distinct = rows.present(role).columns[role].distinct[:1000].to_pylist()
         filled = [text for text in distinct if text]

@@ -1,9 +1,7 @@
 """Reading the rows of a log. A served policy's feedback is read by the same functions."""
 
-import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,9 +14,11 @@ from recbandit_envs.core.arrays import Array, Floats, Ints
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.log_file import FORMULA_STARTS
 from recbandit_envs.files.cells import NO_TIME
+from recbandit_envs.files.ids import is_placeholder
+from recbandit_envs.files.lists import list_in
+from recbandit_envs.files.parts import Part
 from recbandit_envs.files.raw import RawRows
 from recbandit_envs.files.rows import Column
-from recbandit_envs.files.tables import Part
 
 LEAST_PROPENSITY = 1e-12
 MAX_POSITION = 1000
@@ -70,7 +70,7 @@ class LogParser:
     def collect(self, parts: Sequence[NumberedPart]) -> Spool[ParsedRows]:
         blocks = Spool[ParsedRows]()
         for number, part in parts:
-            for index, rows in enumerate(filled_blocks(part)):
+            for index, rows in enumerate(part.filled()):
                 blocks[number, index] = self.parse(rows)
         return blocks
 
@@ -133,10 +133,6 @@ class LogParser:
         return numbers.T
 
 
-def filled_blocks(part: Part) -> Iterator[RawRows]:
-    return filter(len, (rows.without_blanks() for rows in part.raw()))
-
-
 def read_positions(rows: RawRows, decimal: str | None) -> Ints:
     if "position" not in rows.arrays:
         return np.zeros(len(rows), np.int16)
@@ -155,9 +151,15 @@ def read_times(rows: RawRows, time_format: str | None, as_dates: bool) -> Floats
 
 
 def ids_in(rows: RawRows, role: str, may_lack: bool = False) -> Column:
-    """Without the quote that keeps a spreadsheet from running an id as a formula."""
+    """Without the quote that keeps a spreadsheet from running an id as a formula.
+
+    A user or a request such as `NULL` is empty. An item is not, since `None` may be an offer.
+    """
     text = rows.text(role)
-    distinct, codes = text.columns[role] if may_lack else text.ids(role)
+    distinct, codes = text.columns[role]
+    if role != "item" and (lacks := is_placeholder(distinct)).any():
+        text.columns[role] = Column(pc.if_else(lacks, "", distinct), codes)
+    distinct, codes = text.columns[role] if may_lack else text.filled(role)
     if pc.any(pc.starts_with(distinct, "'")).as_py():
         distinct = pc.replace_substring_regex(distinct, f"^'([{FORMULA_STARTS}])", r"\1")
     return Column(distinct, codes)
@@ -165,11 +167,9 @@ def ids_in(rows: RawRows, role: str, may_lack: bool = False) -> Column:
 
 def listed_ids(text: str) -> list[str] | None:
     """The ids in a cell of `available` or `unavailable`, or None if it is not a list."""
-    if not text.startswith("["):
+    if not text.startswith(("[", "{")):
         return [each.strip() for each in re.split("[|,;]", text)] if text else []
-    with suppress(ValueError):
-        return list(map(str, json.loads(text)))
-    return None
+    return list_in(text)
 
 
 def _check_offers(rows: RawRows, role: str, offers: Column, items: Column) -> None:

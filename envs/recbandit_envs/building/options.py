@@ -110,6 +110,11 @@ class RatingsOptions(Options):
         return self.task == "contextual" and (self.held_out is not None or self.split != "none")
 
     @property
+    def is_implicit(self) -> bool:
+        """Whether the options make every pair without a rating a miss."""
+        return self.liked is not None
+
+    @property
     def needs_tags(self) -> bool:
         return self.task == "genres" or self.contexts == "tags"
 

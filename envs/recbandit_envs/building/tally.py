@@ -20,8 +20,8 @@ from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.compiled import kernel
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.history import Interactions
+from recbandit_envs.files.parts import Part
 from recbandit_envs.files.rows import Column
-from recbandit_envs.files.tables import Part
 
 MAX_TOTALS_CELLS = 10**9
 """The most users x features. Their sums and counts take 16 GB."""
@@ -185,7 +185,7 @@ class Aggregator:
     def of(
         cls, data: Dataset, catalogue: Catalogue, sample_size: float, periods: Periods | None = None
     ) -> Self:
-        featureless = [item for item, _, features in data.items if not features]
+        featureless = [item for item, _, _ in data.items if item not in catalogue.positions]
         ids = pa.array(catalogue.ids + featureless, pa.string())
         features = (catalogue.offsets, catalogue.features, len(catalogue.feature_names))
         return cls(data.reading, ids, *features, sample_size, periods)
@@ -195,7 +195,7 @@ class Aggregator:
         sample = UserSample(self.sample_size)
         tally = Tally(Totals(self.feature_count), item_counts, Counter(), Counter(), sample)
         for part in parts:
-            for ratings in self.reading(part):
+            for ratings in self.reading(part, tally.dropped):
                 self._add(tally, ratings)
         return tally
 

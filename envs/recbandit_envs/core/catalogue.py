@@ -110,7 +110,7 @@ class Feedback:
     high: float
     signed: bool = True
     counts: bool = False
-    """Whether the data's values are counts, which `rate_counts` turns into ratings."""
+    """Whether the data's values are amounts, which rate a point for each doubling."""
 
     def contexts(self, sums: Floats | Ints, counts: Floats | Ints) -> Floats:
         """Users' contexts (eq. 2), from the sum and the number of their ratings of each feature.
@@ -121,8 +121,3 @@ class Feedback:
         if self.signed:
             return (2 * sums - (self.low + self.high) * counts) / (self.high - self.low)
         return (sums - self.low * counts) / (self.high - self.low)
-
-
-def rate_counts(counts: Floats) -> Floats:
-    """Turn counts into ratings, a point for each doubling: 0 -> 0, 1 -> 1, 2-3 -> 2, 4-7 -> 3."""
-    return np.frexp(counts)[1].astype(np.float64)

@@ -64,6 +64,10 @@ class Facts(ReferenceLevels, total=False):
     slate: int
     logged_reward: float
     least_propensity: float
+    unit: float
+    """The amount that counts as 1, if ratings are doublings of amounts."""
+    columns: dict[str, str]
+    """The names that a table's columns had, by the option that could name each."""
     dropped: dict[str, int]
     """Rows, by cause."""
     notes: list[str]
@@ -85,3 +89,9 @@ class Description(Facts):
     history_ratings: NotRequired[int]
     """Of the environment's users and arms, if it has a history. So are those held out."""
     held_out_ratings: NotRequired[int]
+
+
+def own_names(facts: Facts, *options: str) -> list[str]:
+    """The names that a build was given, or found, for columns such as `item_column`."""
+    known = facts.get("options", {}) | facts.get("columns", {})
+    return [name for name in map(known.get, options) if isinstance(name, str) and name != "none"]

@@ -28,6 +28,11 @@ class Interactions(NamedTuple):
         return Interactions(self.users[rows], self.items[rows], self.values[rows])
 
 
+def click_worth(rewards: Floats) -> float:
+    """The reward that counts as one click. In that unit, a rare reward's variance is its mean."""
+    return float(rewards @ rewards / rewards.sum()) if rewards.any() else 1.0
+
+
 class ArmPrior(NamedTuple):
     """What to expect of an arm before any of its rewards, and how many of those that is worth."""
 

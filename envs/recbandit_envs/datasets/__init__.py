@@ -14,6 +14,7 @@ from recbandit_envs.datasets import (
     netflix,
     table,
 )
+from recbandit_envs.datasets.user_files import tables_in
 from recbandit_envs.files.folder import Folder
 
 FORMATS: dict[str, type[Recipe]] = {
@@ -33,15 +34,18 @@ def recognise(source: Source | str, settings: dict[str, object]) -> str:
     """Detect a source's format, as a key of FORMATS, from its file names or a table's header."""
     if isinstance(source, str):
         return "imdb" if source == "imdb" else "movielens"
-    if not isinstance(source, Location) or (source.is_file() and not Folder.is_zip(source)):
-        return "log" if logs.has_propensities(source, settings) else "table"
-    folder = Folder(source)
-    for name, recipe in FORMATS.items():
-        if folder.find(*recipe.signature):
-            return name
-    if folder.find("ratings*.dat", "u.data"):
-        return "movielens"
-    raise InputError(
-        f"{source} has no files of a known format; for your own data, give the file of "
-        "interactions as the source, and set items to the file of items; or set format"
-    )
+    if not isinstance(source, Location) or (folder := Folder(source)).named_file:
+        return "log" if logs.is_log(source, settings) else "table"
+    known = [name for name, recipe in FORMATS.items() if folder.find(*recipe.signature)]
+    known += ["movielens"] * bool(folder.find("ratings*.dat", "u.data"))
+    if not (known or tables_in(folder) or "interactions" in settings):
+        raise InputError(
+            f"{source} has no files of a known format, as it holds {folder.contents}; give the "
+            "folder that has the data's files, or your own file of interactions, or set format"
+        )
+    if known == ["features"] and features.describes_people(folder):
+        known = []
+    # A user's own files may be named like a public dataset's, and their options then show it.
+    known.append("log" if not known and logs.is_log(source, settings) else "table")
+    accepting = (name for name in known if settings.keys() <= FORMATS[name].model_fields.keys())
+    return next(accepting, known[0])

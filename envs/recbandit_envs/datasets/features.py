@@ -1,5 +1,6 @@
 """Ready-made vectors for users and items, in `users.csv` and `items.csv`."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -16,11 +17,15 @@ from recbandit_envs.building.recipe import (
     UserCount,
     shortfall_notes,
 )
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.options import Names
 from recbandit_envs.datasets import user_files as files
 from recbandit_envs.datasets.items import unique_ids
+from recbandit_envs.datasets.shards import require_one_table
 from recbandit_envs.files import columns, tables
-from recbandit_envs.files.header import ColumnSelection, Dialect, align
+from recbandit_envs.files.folder import Folder
+from recbandit_envs.files.header import ColumnSelection, align, normalise_name
+from recbandit_envs.files.layout import DEFAULT_DIALECT, Dialect
 from recbandit_envs.files.tables import TableOption
 from recbandit_envs.world.environment import Environment
 
@@ -39,15 +44,17 @@ class Features(Recipe, Dialect):
 
     def inputs(self, source: Source) -> Inputs:
         return {
-            "users": files.require_one_table(files.source_tables(source, None, "users")),
-            "items": files.require_one_table(files.find_tables(source, self.items, "items")),
+            "users": require_one_table(files.source_tables(source, ["users"])),
+            "items": files.items_tables(source, self.items, is_required=True),
         }
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
         def read(role: str, ids: tuple[str, ...]) -> columns.Vectors:
             title = {"title": columns.TITLE_NAMES}
             wanted = ColumnSelection({"id": ids}, title, others=True, excluded=self.exclude_columns)
-            blocks = unique_ids(tables.read(inputs[role], wanted, self))
+            blocks = unique_ids(
+                tables.read(inputs[role], wanted, self if role == "users" else self.with_columns())
+            )
             where = tables.name_of(inputs[role][-1])
             return columns.read_vectors(
                 blocks, ("id", "title"), self.decimal, where, columns.EXCLUDE_ADVICE
@@ -77,3 +84,19 @@ class Features(Recipe, Dialect):
         return replace(
             built, facts={"dropped": dropped if any(dropped.values()) else {}, "notes": notes}
         )
+
+
+def describes_people(folder: Folder) -> bool:
+    """Whether `users.csv` is about the users of some third table, and has no items' features."""
+    users, items = (files.named_tables(folder.location, stem) for stem in ("users", "items"))
+    if len(files.tables_in(folder)) <= len(users) + len(items):
+        return False
+    with suppress(InputError):
+        wanted = ColumnSelection({"id": ("id", *columns.USER_NAMES, *columns.ID_NAMES)})
+        names = [
+            set(map(normalise_name, tables.header_of(shards[0], wanted, DEFAULT_DIALECT)))
+            for shards in (users, items)
+            if shards
+        ]
+        return len(names) < 2 or not names[0] & names[1] - {"", "id", *columns.TITLE_NAMES}
+    return False

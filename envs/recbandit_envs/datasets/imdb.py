@@ -28,9 +28,11 @@ from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.facts import Facts, histogram_of
 from recbandit_envs.files.folder import File
-from recbandit_envs.files.header import ColumnSelection, Dialect, find_layout
+from recbandit_envs.files.header import ColumnSelection
+from recbandit_envs.files.layout import Dialect
+from recbandit_envs.files.parts import Part
 from recbandit_envs.files.rows import Rows
-from recbandit_envs.files.tables import TextPart, split_text
+from recbandit_envs.files.tables import split
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.invented_users import invent_users
 
@@ -133,7 +135,7 @@ class _TopTitles:
         return self
 
 
-def _most_voted(votes: _Votes, limit: int, parts: Sequence[TextPart]) -> _TopTitles:
+def _most_voted(votes: _Votes, limit: int, parts: Sequence[Part]) -> _TopTitles:
     """Join parts of `title.basics` to `votes`, and keep the most voted titles that have genres."""
     top = _TopTitles(limit, pa.table({}), Counter())
     for columns, number in _with_title_numbers(parts):
@@ -150,9 +152,9 @@ def _most_voted(votes: _Votes, limit: int, parts: Sequence[TextPart]) -> _TopTit
 def _read_votes(file: File) -> _Votes:
     blocks = []
     for part in _parts(file, id="tconst", votes="numVotes", average="averageRating"):
-        for columns, locate in part.batches():
-            columns["id"] = pc.utf8_slice_codeunits(columns["id"], 2)
-            rows = Rows.of({name: columns[name] for name in ("id", "votes", "average")}, locate)
+        for raw in part.raw():
+            columns = raw.arrays | {"id": pc.utf8_slice_codeunits(raw.arrays["id"], 2)}
+            rows = Rows.of({name: columns[name] for name in ("id", "votes", "average")}, raw.locate)
             blocks.append([rows.numbers(name).values() for name in rows.columns])
     if not blocks:
         raise InputError(f"{file} has no rows")
@@ -161,10 +163,11 @@ def _read_votes(file: File) -> _Votes:
     return _Votes(numbers[order].astype(np.int64), votes[order], averages[order])
 
 
-def _with_title_numbers(parts: Sequence[TextPart]) -> Iterator[tuple[dict[str, pa.Array], Array]]:
+def _with_title_numbers(parts: Sequence[Part]) -> Iterator[tuple[dict[str, pa.Array], Array]]:
     """Yield each block's columns and its title numbers, which join far faster than text ids."""
     for part in parts:
-        for columns, locate in part.batches():
+        for raw in part.raw():
+            columns, locate = raw.arrays, raw.locate
             filled = pc.not_equal(columns["id"], "")
             digits = pc.utf8_slice_codeunits(columns["id"], 2)
             bad = pc.index(pc.and_not(filled, pc.ascii_is_decimal(digits)), True).as_py()
@@ -174,7 +177,7 @@ def _with_title_numbers(parts: Sequence[TextPart]) -> Iterator[tuple[dict[str, p
             yield columns, digits.filter(filled).cast(pa.int64()).to_numpy()
 
 
-def _parts(file: File, **names: str) -> list[TextPart]:
+def _parts(file: File, **names: str) -> Sequence[Part]:
     wanted = ColumnSelection({role: [name] for role, name in names.items()})
     # A title may open a double quote and never close it.
-    return split_text(file, find_layout(file, wanted, Dialect(quoted=False)))
+    return split(file, wanted, Dialect(quoted=False))

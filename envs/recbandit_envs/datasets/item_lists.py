@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from recbandit_envs.building.log_rows import filled_blocks, ids_in
+from recbandit_envs.building.log_rows import ids_in
 from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.errors import InputError
-from recbandit_envs.datasets.items import split_tags
+from recbandit_envs.core.facts import own_names
+from recbandit_envs.datasets.tag_lists import split_tags
 from recbandit_envs.files import columns, tables
 from recbandit_envs.files.feature_columns import FeatureColumns
-from recbandit_envs.files.header import ColumnSelection, Dialect
+from recbandit_envs.files.header import ColumnSelection
+from recbandit_envs.files.layout import Dialect
 from recbandit_envs.world.environment import Environment
 
 
@@ -40,15 +43,11 @@ class ItemList(NamedTuple):
 
 def item_columns(environment: Environment) -> ColumnSelection:
     """They may have their usual names, or those that the environment was built from."""
-    own = environment.facts.get("options", {})
-
-    def spellings(usual: Sequence[str], *keys: str) -> list[str]:
-        return [name for name in (*map(own.get, keys), *usual) if name]
-
-    ids = spellings((*columns.ITEM_NAMES, "id", "arm"), "items_id_column", "item_column")
+    facts = environment.facts
+    ids = [*own_names(facts, "items_id_column", "item_column"), *columns.ITEM_NAMES, "id", "arm"]
     optional = {
-        "title": spellings(columns.TITLE_NAMES, "title_column"),
-        "tags": spellings(columns.TAGS_NAMES, "tags_column"),
+        "title": [*own_names(facts, "title_column"), *columns.TITLE_NAMES],
+        "tags": [*own_names(facts, "tags_column"), *columns.TAGS_NAMES],
     }
     return ColumnSelection({"item": ids}, optional)
 
@@ -57,24 +56,32 @@ def read_item_list(
     shards: Sequence[tables.Table], environment: Environment, dialect: Dialect
 ) -> ItemList:
     """An item that is listed twice takes its last row."""
-    found: dict[str, tuple[str, str, Floats]] = {}
+    found: dict[str, tuple[str, list[str], Floats]] = {}
+    separator = environment.facts.get("options", {}).get("tag_separator")
+    known_tags = environment.catalogue.feature_names if environment.catalogue else []
     for table in shards:
         wanted = item_columns(environment)
         header = tables.header_of(table, wanted, dialect)
-        features = FeatureColumns.among(header, environment.feature_names)
-        for part in tables.split(table, features.added_to(wanted), dialect):
-            for rows in filled_blocks(part):
-                texts = (
-                    rows.text(role).texts(role) if role in rows.arrays else [""] * len(rows)
-                    for role in ("title", "tags")
-                )
-                cells = zip(*texts, features.read(rows, dialect.decimal), strict=True)
-                found.update(zip(ids_in(rows, "item").values().tolist(), cells, strict=True))
+        features, one_hot = (
+            FeatureColumns.among(header, names) for names in (environment.feature_names, known_tags)
+        )
+        column = tables.names_in(table, wanted, dialect).get("tags", "")
+        one_hot = FeatureColumns(known_tags, {}, {}) if column else one_hot
+        for rows in tables.read_raw([table], one_hot.added_to(features.added_to(wanted)), dialect):
+            titles, cells = (
+                rows.text(role).texts(role) if role in rows.arrays else [""] * len(rows)
+                for role in ("title", "tags")
+            )
+            tags = split_tags(cells, separator, column)
+            if one_hot.columns:
+                flags = one_hot.read(rows, dialect.decimal) > 0
+                tags = [list(compress(known_tags, row)) for row in flags]
+            described = zip(titles, tags, features.read(rows, dialect.decimal), strict=True)
+            found.update(zip(ids_in(rows, "item").values().tolist(), described, strict=True))
     if not found:
         raise InputError(f"{tables.name_of(shards[0])} lists no items")
-    titles, tags, values = zip(*found.values(), strict=True)
-    separator = environment.facts.get("options", {}).get("tag_separator")
-    return ItemList(list(found), list(titles), list(split_tags(tags, separator)), np.array(values))
+    titles, tags, values = map(list, zip(*found.values(), strict=True))
+    return ItemList(list(found), titles, tags, np.array(values))
 
 
 def read_ids(table: tables.Table, environment: Environment, dialect: Dialect) -> list[str]:
@@ -83,7 +90,6 @@ def read_ids(table: tables.Table, environment: Environment, dialect: Dialect) ->
     header = tables.header_of(table, wanted, dialect)
     if len(header) == 1 and not wanted.found(header):
         wanted = ColumnSelection({"item": header})
-    parts = tables.split(table, wanted, dialect)
-    blocks = (ids_in(rows, "item") for part in parts for rows in filled_blocks(part))
+    blocks = (ids_in(rows, "item") for rows in tables.read_raw([table], wanted, dialect))
     ids = [item for block in blocks for item in block.distinct.to_pylist()]
     return [name for name in header if len(header) == 1 and name in environment.arm_rows] + ids

@@ -1,13 +1,14 @@
 """Functions that several formats use to read their lists of items."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.files.cells import MISSING
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.rows import Rows
 
-NO_TAG = {"", r"\n", "na", "n/a", "nan", "null", "none", "(no genres listed)"}
+NO_TAG = {*MISSING, "(no genres listed)"}
 """Placeholders that mean an item has no tag, in lower case."""
 
 
@@ -25,24 +26,12 @@ def unique_ids(blocks: Iterable[Rows]) -> Iterator[Rows]:
     """Yield the blocks unchanged, raising an InputError at an `id` that is empty or repeated."""
     seen: set[str] = set()
     for rows in blocks:
-        rows.ids("id")
+        rows.filled("id")
         for position, text in enumerate(rows.texts("id")):
             if text in seen:
                 raise InputError(f"{rows.locate(position)}: id {text!r:.60} is listed twice")
             seen.add(text)
         yield rows
-
-
-def split_tags(cells: Sequence[str], separator: str | None) -> Iterator[list[str]]:
-    """The tags that each cell lists. By default, the first of `|`, `;` and `,` to occur splits."""
-    present = (mark for mark in "|;," if any(mark in cell for cell in cells))
-    separator = separator or next(present, "|")
-    for cell in cells:
-        if cell.startswith("[") and cell.endswith("]"):  # From Python, numpy or JSON.
-            quoted = [tag for _, tag in re.findall(r"""(['"])(.*?)\1""", cell)]
-            yield quoted or cell[1:-1].split(",")
-        else:
-            yield cell.split(separator)
 
 
 def year_in_title(title: str) -> int | None:

@@ -10,9 +10,11 @@ from recbandit_envs.building.recipe import Inputs, Recipe, Source
 from recbandit_envs.core.catalogue import id_order
 from recbandit_envs.core.options import Names
 from recbandit_envs.datasets import user_files as files
+from recbandit_envs.datasets.shards import require_one_table
 from recbandit_envs.files import columns, tables
 from recbandit_envs.files.cells import normalise_text
-from recbandit_envs.files.header import ColumnSelection, Dialect
+from recbandit_envs.files.header import ColumnSelection
+from recbandit_envs.files.layout import Dialect
 from recbandit_envs.files.rows import Rows
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.rewards import LabelReward
@@ -27,7 +29,7 @@ class Labels(Recipe, Dialect):
     exclude_columns: Names
 
     def inputs(self, source: Source) -> Inputs:
-        return {"examples": files.require_one_table(files.source_tables(source, None, "labels"))}
+        return {"examples": require_one_table(files.source_tables(source, ["labels"]))}
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
         shards = inputs["examples"]
@@ -81,5 +83,5 @@ class Labels(Recipe, Dialect):
             excluded=self.exclude_columns,
         )
         for rows in tables.read(shards, wanted, self):
-            rows.ids("label")  # Raises if a label is empty.
+            rows.filled("label")
             yield rows

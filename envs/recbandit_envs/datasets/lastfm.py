@@ -2,6 +2,7 @@
 
 from recbandit_envs.building.dataset import Dataset, RatingsParser
 from recbandit_envs.building.recipe import Inputs, Source, folder_of
+from recbandit_envs.building.values import Doublings, ValueRule
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import split_lines
 from recbandit_envs.datasets.ratings import RatingsRecipe
@@ -27,13 +28,14 @@ class LastFm(RatingsRecipe, TagOptions):
         _, *tagged = split_lines(inputs["user_taggedartists"][0], "utf-8", "\t", 4)
         _, *artists = split_lines(inputs["artists"][0], "utf-8", "\t", 3)
         names = {tag: name for tag, name in vocabulary}  # noqa: C416
-        tags, notes = self.choose_tags(
+        tags, thinned, notes = self.choose_tags(
             (artist, names.get(tag, ""), 1) for _user, artist, tag, _date in tagged
         )
         plays = ColumnSelection({"user": ["userID"], "item": ["artistID"], "rating": ["weight"]})
         return Dataset(
             items=[(artist, name, tags.get(artist, [])) for artist, name, _ in artists],
             parts=tables.split(inputs["ratings"][0], plays),
-            reading=RatingsParser(counts=True),
+            reading=RatingsParser(ValueRule(doublings=Doublings())),
             notes=notes,
+            thinned=thinned,
         )

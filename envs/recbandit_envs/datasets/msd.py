@@ -2,11 +2,12 @@
 
 from recbandit_envs.building.dataset import Dataset, RatingsParser
 from recbandit_envs.building.recipe import Inputs, Source, folder_of
+from recbandit_envs.building.values import Doublings, ValueRule
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import split_lines
 from recbandit_envs.datasets.ratings import RatingsRecipe
-from recbandit_envs.files import tables
-from recbandit_envs.files.header import Layout
+from recbandit_envs.files.delimited import text_parts
+from recbandit_envs.files.layout import Layout
 
 
 class MillionSong(RatingsRecipe):
@@ -31,5 +32,5 @@ class MillionSong(RatingsRecipe):
             _, _, song_genres = songs.setdefault(song, (song, f"{artist} - {title}", []))
             song_genres.extend(genres.get(track, []))
         layout = Layout("\t", 3, {"user": 0, "item": 1, "rating": 2})
-        parts = tables.split_text(inputs["ratings"][0], layout)
-        return Dataset(list(songs.values()), parts, RatingsParser(counts=True))
+        parts = text_parts(inputs["ratings"][0], layout)
+        return Dataset(list(songs.values()), parts, RatingsParser(ValueRule(doublings=Doublings())))

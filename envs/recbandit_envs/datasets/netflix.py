@@ -12,23 +12,36 @@ import pyarrow.compute as pc
 
 from recbandit_envs.building.dataset import Dataset, RatingsParser
 from recbandit_envs.building.recipe import Inputs, Source, folder_of
+from recbandit_envs.building.values import ValueRule
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.datasets.items import split_lines
 from recbandit_envs.datasets.ratings import RatingsRecipe
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import records
-from recbandit_envs.files.header import ColumnSelection, Layout
+from recbandit_envs.files.delimited import TextPart
+from recbandit_envs.files.folder import Folder
+from recbandit_envs.files.header import ColumnSelection
+from recbandit_envs.files.layout import Layout
+from recbandit_envs.files.lines import Lines
 from recbandit_envs.files.rows import Column, Rows
+
+RATINGS_FILES = ("combined_data_*.txt", "mv_*.txt")
+HEADING_AS_ROW = (b":", b",film,")
+"""Turns `17:` into `17,film,`, which has three fields like a rating."""
 
 
 class Netflix(RatingsRecipe):
-    signature = ("combined_data_*.txt", "mv_*.txt")
+    signature = (*RATINGS_FILES, "training_set")
 
     def find_inputs(self, source: Source) -> Inputs:
         folder = folder_of(source)
+        if folder.location.name == "training_set" and not folder.find("movie_titles.*"):
+            folder = Folder(folder.location.parent)
+        inner = folder.location / "training_set"  # As the prize had it.
+        is_inside = folder.location.holds(inner.name) and not folder.find(*RATINGS_FILES)
         find = folder.require if self.needs_tags else folder.find
         return {
-            "ratings": folder.require(*self.signature),
+            "ratings": (Folder(inner) if is_inside else folder).require(*RATINGS_FILES),
             "items": folder.require("movie_titles.csv", "movie_titles.txt")[:1],
             "genres": find("netflix_genres.csv", "*genres.csv")[:1],
         }
@@ -41,20 +54,13 @@ class Netflix(RatingsRecipe):
             item: names.split("|") for item, names in records(listed, "id", "genres") if names
         }
         films = list(split_lines(inputs["items"][0], "latin-1", ",", 3))
-        layout = Layout(",", 3, {"user": 0, "rating": 1, "time": 2})
+        layout = Layout(",", 3, {"user": 0, "rating": 1, "time": 2}, rewrites=[HEADING_AS_ROW])
         return Dataset(
             items=[(item, title, genres.get(item, [])) for item, _, title in films],
-            parts=[
-                tables.TextPart(file, layout, rewrite=_pad_headings) for file in inputs["ratings"]
-            ],
-            reading=RatingsParser((1.0, 5.0), prepare=_add_item_column),
+            parts=[TextPart(Lines(file), layout) for file in inputs["ratings"]],
+            reading=RatingsParser(ValueRule((1.0, 5.0)), prepare=_add_item_column),
             years={item: int(year) for item, year, _ in films if year.isdecimal()},
         )
-
-
-def _pad_headings(data: bytes) -> bytes:
-    """Rewrite each heading `17:` as `17,film,`, so that it has three fields like a rating."""
-    return data.replace(b":", b",film,")
 
 
 def _add_item_column(blocks: Iterable[Rows]) -> Iterator[Rows]:

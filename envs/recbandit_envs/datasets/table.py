@@ -1,52 +1,47 @@
-"""A user's own interactions and items, as CSV, TSV, Parquet or DataFrames."""
+"""A user's own interactions, with or without a table of items."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple, Self
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from recbandit_envs.building.dataset import Dataset, RatingsParser
 from recbandit_envs.building.recipe import Inputs, Source
+from recbandit_envs.building.values import MAX_RATING, Doublings, ValueRule
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.location import Location
 from recbandit_envs.datasets import user_files as files
-from recbandit_envs.datasets.items import split_tags, unique_ids, year_in_title
+from recbandit_envs.datasets.accounts import columns_note
+from recbandit_envs.datasets.item_tables import ItemOptions
 from recbandit_envs.datasets.ratings import RatingsRecipe
-from recbandit_envs.datasets.tags import TagOptions
 from recbandit_envs.files import columns, tables
-from recbandit_envs.files.columns import records
-from recbandit_envs.files.header import ColumnSelection, Dialect
-from recbandit_envs.files.tables import TableOption
+from recbandit_envs.files.cells import normalise_text
+from recbandit_envs.files.columns import select
+from recbandit_envs.files.folder import File, Folder
+from recbandit_envs.files.header import ColumnSelection, matches
+from recbandit_envs.files.ids import PLACEHOLDERS
+from recbandit_envs.files.parts import Part
+from recbandit_envs.files.tables import Table, TableOption
 
-LONG_TABLE_OPTIONS = {"tags_id_column", "tags_join_column", "tag_column", "weight_column"}
-CELL_OPTIONS = {"tags_column", "tag_separator"}
-ITEM_OPTIONS = {"items", "items_id_column", "title_column", "year_column", "tags"}
-ITEM_OPTIONS |= CELL_OPTIONS | TagOptions.model_fields.keys()
-"""Any of these means that there is a table of items, which is otherwise optional."""
-
-
-class _ColumnSpec(NamedTuple):
-    """How to find a column in a user's table."""
-
-    option: str
-    """The option that sets the column's name."""
-    default_names: Sequence[str]
-    required: bool
-
-
-class _ItemRow(NamedTuple):
-    """A row of the items table, as text. A column that the table lacks is empty."""
-
-    id: str
-    title: str
-    year: str
-    tags: str
-    join: str
-    """Its cell in `tags_join_column`."""
+IDS = {
+    "user": (*columns.USER_NAMES, *columns.MORE_USER_NAMES),
+    "item": (*columns.ITEM_NAMES, *columns.MORE_ITEM_NAMES),
+}
+COUNT_NAMES = ("count", "plays", "play_count", "listen_count", "hours")
+RATING_NAMES = (*columns.RATING_NAMES, *COUNT_NAMES[2:], "overall", "book_rating")
+EVENT_NAMES = ("event", "event_type", "event_name", "action", "behavior", "behavior_type")
+TIME_NAMES = (*columns.TIME_NAMES, "datetime", "created_at", "event_time", "unix_review_time")
+_WITHOUT_RATINGS = (
+    "if each row is a click, set values: clicks",
+    "for amounts, such as time or money, set rating_column and values: counts",
+)
+Weight = Annotated[float, Field(ge=0, le=MAX_RATING)]
 
 
-class UserTables(RatingsRecipe, TagOptions, Dialect):
+class UserTables(RatingsRecipe, ItemOptions):
     signature = ("interactions*", "ratings*.csv", "ratings*.tsv", "ratings*.parquet")
 
     interactions: TableOption = Field(None, exclude=True)
@@ -55,35 +50,21 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
     rating_column: str | None = None
     time_column: str | None = None
     time_format: str | None = None
-    values: Literal["ratings", "counts", "clicks"] = "ratings"
+    values: Literal["ratings", "counts", "clicks"] | None = None
+    """By default they are ratings, unless their column is named like a count."""
     scale: tuple[float, float] | None = None
-
-    items: TableOption = Field(None, exclude=True)
-    items_id_column: str | None = None
-    title_column: str | None = None
-    year_column: str | None = None
-    tags_column: str | None = None
-    tag_separator: str | None = Field(None, min_length=1)
-
-    tags: TableOption = Field(None, exclude=True)
-    tags_id_column: str | None = None
-    tags_join_column: str | None = None
-    """The column of `items` that `tags_id_column` refers to, if not its id."""
-    tag_column: str | None = None
-    weight_column: str | None = None
+    event_column: str | None = None
+    event_weights: dict[str, Weight] | None = None
 
     @model_validator(mode="after")
-    def _check_scale(self) -> Self:
-        if self.scale and (self.values != "ratings" or self.scale[0] >= self.scale[1]):
+    def _check_values(self) -> Self:
+        if self.scale and (self.values not in (None, "ratings") or self.scale[0] >= self.scale[1]):
             raise ValueError("scale is [lowest, highest], and applies only with values: ratings")
-        return self
-
-    @model_validator(mode="after")
-    def _check_tags(self) -> Self:
-        for key in sorted(self.named & (LONG_TABLE_OPTIONS if self.tags is None else CELL_OPTIONS)):
-            raise ValueError(
-                f"{key} applies only {'with' if self.tags is None else 'without'} tags"
-            )
+        if (weights := self.event_weights) is not None:
+            for key in sorted(self.named & {"rating_column", "values", "scale", "unrated"}):
+                raise ValueError(f"{key} does not apply with event_weights, which give the ratings")
+            if not any(weights.values()) or len(set(map(normalise_text, weights))) < len(weights):
+                raise ValueError("event_weights lists each event once, and some must be above 0")
         return self
 
     @property
@@ -94,129 +75,120 @@ class UserTables(RatingsRecipe, TagOptions, Dialect):
     def is_click_log(self) -> bool:
         return self.values == "clicks"
 
+    @property
+    def is_implicit(self) -> bool:
+        return super().is_implicit or self.event_weights is not None
+
+    @property
+    def names_shards(self) -> bool:
+        return self.interactions is not None
+
     def find_inputs(self, source: Source) -> Inputs:
-        ratings = files.source_tables(source, self.interactions, "interactions", "ratings")
-        if self.needs_tags or self.named & ITEM_OPTIONS:
-            items = files.find_tables(source, self.items, "items")
+        if self.interactions is None:
+            ratings = files.source_tables(source, ("interactions", "ratings"), self.has_ids)
         else:
-            items = files.named_tables(source, "items")
-        return {
-            "ratings": ratings,
-            "items": items,
-            "tags": [] if self.tags is None else files.find_tables(source, self.tags),
-        }
+            ratings = files.find_tables(source, self.interactions)
+        items = files.items_tables(source, self.items)
+        if self.items is None and isinstance(source, Location) and isinstance(ratings[0], File):
+            items = items or list(Folder(source).find(f"{ratings[0].stem}.item"))  # RecBole's.
+        tags = [] if self.tags is None else files.find_tables(source, self.tags)
+        return {"ratings": ratings, "items": items, "tags": tags}
+
+    def has_ids(self, file: File) -> bool:
+        """Whether it has a column of users and one of items."""
+        with suppress(InputError):
+            return bool(tables.names_in(file, select(self, IDS, {}), self))
+        return False
 
     def read(self, inputs: Inputs) -> Dataset:
-        parts = [p for table in inputs["ratings"] for p in self._parts(table, self.reads_times)]
-        scale = (0.0, 1.0) if self.is_click_log else self.scale
-        reading = RatingsParser(scale, self.values == "counts", self.decimal, self.time_format)
-        if not inputs["items"]:
-            return Dataset([], parts, reading)
+        wanted = self._wanted(first := inputs["ratings"][0], self.reads_times)
+        names = tables.names_in(first, wanted, self)
+        parts = [part for table in inputs["ratings"] for part in tables.split(table, wanted, self)]
+        items = self.read_items(inputs, names, self.needs_tags)
+        no_item = set(PLACEHOLDERS).difference(item for item, _, _ in items.rows)
+        no_ids = {"user": PLACEHOLDERS, "item": sorted(no_item)}
+        reading = RatingsParser(self._rule(names), self.time_format, placeholders=no_ids)
 
-        rows = self._item_rows(inputs)
-        if inputs["tags"]:
-            tagged = self._tags_from_table(inputs, [(row.id, row.join) for row in rows])
-        else:
-            tagged = self._tags_from_cells([(row.id, row.tags) for row in rows])
-        tags, notes = self.choose_tags(tagged)
-        items = [(row.id, row.title or row.id, tags.get(row.id, [])) for row in rows]
-        years = {
-            row.id: year for row in rows if (year := _year(row.year) or year_in_title(row.title))
-        }
-        return Dataset(list(items), parts, reading, years, notes)
+        read = {*names.values(), *(() if inputs["items"] else items.read)}
+        unread = [name for name in tables.header_of(first, wanted, self) if name not in read]
+        notes = [columns_note("interactions'", names, unread), *items.notes]
+        if self.is_click_log and "rating" not in names:
+            notes.insert(1, "Each row is a click.")
+        taken = {f"{role}_column": name for role, name in names.items()} | items.columns
+        return Dataset(items.rows, parts, reading, items.years, notes, items.thinned, taken)
 
-    def held_out_parts(self, table: tables.Table) -> Sequence[tables.Part]:
-        return self._parts(table, with_times=False)
-
-    def _parts(self, table: tables.Table, with_times: bool) -> Sequence[tables.Part]:
-        times = _ColumnSpec("time_column", columns.TIME_NAMES, required=self.needs_dates)
-        wanted = self._wanted(
-            user=_ColumnSpec("user_column", columns.USER_NAMES, required=True),
-            item=_ColumnSpec("item_column", columns.ITEM_NAMES, required=True),
-            rating=_ColumnSpec(
-                "rating_column", columns.RATING_NAMES, required=not self.is_click_log
-            ),
-            **({"time": times} if with_times else {}),
-        )
-        return tables.split(table, wanted, self)
+    def held_out_parts(self, table: Table) -> Sequence[Part]:
+        return tables.split(table, self._wanted(table, with_times=False), self)
 
     def check(self, ratings: int, dropped: Counter[str], data: Dataset) -> None:
-        total = ratings + dropped.total()
-        unknown, featureless = dropped["unknown_item"], dropped["no_features"]
-        if 2 * (unknown + featureless) > total:
+        total = ratings + dropped["unknown_item"] + dropped["no_features"]
+        if 2 * dropped["unknown_item"] > total:
+            listed = {item for item, _, _ in data.items}
+            ids = (i for p in data.parts for rows in p for i in rows.columns["item"].distinct)
+            unknown = next(item for item in map(str, ids) if item not in listed)
             raise InputError(
-                f"of {total:,} interactions, {unknown:,} name an item that is not listed and "
-                f"{featureless:,} an item without tags. The id columns may not match: check "
-                "item_column, items_id_column and tags_join_column "
-                f"(the first item's id is {data.items[0][0]!r:.60})"
+                f"of {total:,} interactions, {dropped['unknown_item']:,} name an item that is not "
+                f"listed, such as {unknown!r:.60}, where the items have {data.items[0][0]!r:.60}. "
+                "The id columns may not match: check item_column and items_id_column, or set "
+                "items: none to do without that table"
+            )
+        if self.tags is not None and not data.thinned and 2 * dropped["no_features"] > total:
+            raise InputError(
+                f"of {total:,} interactions, {dropped['no_features']:,} name an item without tags. "
+                "The id columns may not match: check tags_id_column and tags_join_column"
             )
         super().check(ratings, dropped, data)
 
-    def _item_rows(self, inputs: Inputs) -> list[_ItemRow]:
-        item_names = columns.candidate_names(self.item_column, ())
-        wanted = self._wanted(
-            id=_ColumnSpec("items_id_column", (*item_names, *columns.ID_NAMES), required=True),
-            title=_ColumnSpec("title_column", columns.TITLE_NAMES, required=False),
-            year=_ColumnSpec("year_column", ("year", "release_year"), required=False),
-            tags=_ColumnSpec(
-                "tags_column",
-                columns.TAGS_NAMES,
-                required=self.needs_tags and not inputs["tags"],
-            ),
-            join=_ColumnSpec("tags_join_column", (), required=False),
+    def _rule(self, names: dict[str, str]) -> ValueRule:
+        if self.event_weights:
+            scale = (0.0, max(self.event_weights.values()))
+            return ValueRule(scale, event_weights=self.event_weights)
+        if self.is_click_log:
+            advice = "if each row is a click, set rating_column: none; for amounts, values: counts"
+            return ValueRule((0.0, 1.0), decimal=self.decimal, off_scale=f"is not 0 or 1; {advice}")
+        is_named = any(matches(names["rating"], name) for name in COUNT_NAMES)
+        is_plain = self.values or self.scale or self.liked is not None
+        are_counts = self.values == "counts" or (is_named and not is_plain)
+        return ValueRule(self.scale, Doublings() if are_counts else None, self.decimal)
+
+    def _wanted(self, table: Table, with_times: bool) -> ColumnSelection:
+        required, optional = dict[str, Sequence[str]](IDS), dict[str, Sequence[str]]()
+        if with_times:
+            (required if self.needs_dates else optional)["time"] = TIME_NAMES
+        if self.event_weights:
+            required["event"] = EVENT_NAMES
+        elif self.event_column:
+            raise InputError(f"event_column needs weights; {self._event_advice(table)}")
+        elif self.is_click_log:
+            optional["rating"] = columns.CLICK_NAMES + self._flag_column(table)
+        else:
+            required["rating"] = RATING_NAMES
+        wanted = select(self, required, optional)
+        header = tables.header_of(table, wanted, self)
+        if wanted.required.keys() - wanted.found(header) == {"rating"} and not self.rating_column:
+            advice = "; ".join(filter(None, [self._event_advice(table), *_WITHOUT_RATINGS]))
+            return replace(wanted, advice={"rating": advice})
+        return wanted
+
+    def _flag_column(self, table: Table) -> tuple[str, ...]:
+        """A column such as `value` is the click if it holds only 0 and 1, and otherwise is not."""
+        wanted = replace(select(self, IDS, {}), optional={"rating": columns.RATING_NAMES})
+        rows = tables.first_rows(table, wanted, self)
+        if rows and "rating" in rows.arrays:
+            with suppress(InputError):
+                if set(rows.present("rating").numbers("rating").distinct) <= {0, 1}:
+                    return columns.RATING_NAMES
+        return ()
+
+    def _event_advice(self, table: Table) -> str:
+        wanted = select(self, IDS, {"event": EVENT_NAMES})
+        if "event" not in tables.names_in(table, wanted, self):
+            return ""
+        counts = Counter[str]()
+        for rows in tables.read([table], wanted, self):  # The rarest matter most.
+            counts.update(rows.columns["event"].counts())
+        events = [name for name, _ in counts.most_common(8)]
+        example = ", ".join(
+            f"{name:.40}: {rank}" for rank, name in enumerate(filter(None, events), 1)
         )
-        blocks = tables.read(inputs["items"], wanted, self)
-        rows = [_ItemRow(*cells) for cells in records(unique_ids(blocks), *_ItemRow._fields)]
-        if not rows:
-            raise InputError(f"{tables.name_of(inputs['items'][0])} lists no items")
-        return rows
-
-    def _tags_from_cells(self, cells: list[tuple[str, str]]) -> Iterator[tuple[str, str, float]]:
-        """Yield (item, tag, 1) from (item, cell) pairs, where a cell lists an item's tags."""
-        lists = split_tags([cell for _, cell in cells], self.tag_separator)
-        for (item, _), tags in zip(cells, lists, strict=True):
-            yield from ((item, tag, 1) for tag in tags)
-
-    def _tags_from_table(
-        self, inputs: Inputs, joins: list[tuple[str, str]]
-    ) -> Iterator[tuple[str, str, float]]:
-        """Yield (item, tag, weight) from the `tags` table, which has a row for each item and tag.
-
-        `joins` pairs each item's id with its cell in `tags_join_column`.
-        """
-        given = [self.tags_join_column or self.items_id_column or self.item_column or "id"]
-        wanted = self._wanted(
-            id=_ColumnSpec("tags_id_column", (*given, *columns.ID_NAMES), required=True),
-            tag=_ColumnSpec("tag_column", ("tag", "tag_name", "genre", "tag_id"), required=True),
-            weight=_ColumnSpec("weight_column", ("weight", "count", "relevance"), required=False),
-        )
-        items: dict[str, list[str]] = {}
-        for item, join in joins:
-            items.setdefault(join if self.tags_join_column else item, []).append(item)
-        matched = False
-        for rows in tables.read(inputs["tags"], wanted, self):
-            weighted = "weight" in rows.columns
-            weights = rows.numbers("weight", self.decimal).values() if weighted else None
-            for row, (key, tag) in enumerate(records([rows], "id", "tag")):
-                for item in items.get(key, ()):
-                    matched = True
-                    yield item, tag, 1 if weights is None else weights[row]
-        if not matched:
-            advice = "the id columns may not match: check tags_id_column and tags_join_column"
-            raise InputError(f"no tag belongs to a listed item; {advice}")
-
-    def _wanted(self, **roles: _ColumnSpec) -> ColumnSelection:
-        """The columns to read, by role. A column that the user has named is always required."""
-        required, optional = {}, {}
-        for role, spec in roles.items():
-            if (chosen := getattr(self, spec.option)) or spec.required:
-                required[role] = columns.candidate_names(chosen, spec.default_names)
-            else:
-                optional[role] = spec.default_names
-        options = {role: spec.option for role, spec in roles.items()}
-        return ColumnSelection(required, optional, options=options)
-
-
-def _year(cell: str) -> int | None:
-    found = re.search(r"(?<!\d)\d{4}(?!\d)", cell)
-    return int(found[0]) if found else None
+        return f"to say what each event is worth, set event_weights, such as {{{example}}}"

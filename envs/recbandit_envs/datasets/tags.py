@@ -10,7 +10,7 @@ from recbandit_envs.core.options import Names, Options
 from recbandit_envs.datasets.items import NO_TAG
 from recbandit_envs.files.cells import normalise_text
 
-FEW_ITEMS = 20
+FEW_ITEMS = 10
 """With fewer items than this, all may share a tag by chance, so a common genre is not dropped."""
 
 
@@ -22,14 +22,14 @@ class TagOptions(Options):
 
     def choose_tags(
         self, tagged: Iterable[tuple[str, str, float]]
-    ) -> tuple[dict[str, list[str]], list[str]]:
+    ) -> tuple[dict[str, list[str]], frozenset[str], list[str]]:
         """Choose each item's features from (item, tag, weight) triples.
 
         Tags on more than `max_prevalence` of the tagged items are dropped. Each item keeps its
         `tags_per_item` heaviest tags. Of those, the `features` tags on the most items become the
         features, each under its commonest spelling.
 
-        Returns the feature names by item id, and notes for the user on what was left out.
+        Returns the feature names by item id, the items whose tags were all left out, and notes.
         """
         weights: dict[str, Counter[str]] = defaultdict(Counter)
         spellings: dict[str, Counter[str]] = defaultdict(Counter)
@@ -62,7 +62,7 @@ class TagOptions(Options):
         if is_free_text:
             notes.append(f"The features are the {len(names)} commonest of {len(spellings):,} tags.")
         chosen = {item: [names[t] for t in tags if t in names] for item, tags in top_tags.items()}
-        return chosen, notes
+        return chosen, frozenset(item for item, tags in chosen.items() if not tags), notes
 
 
 def _ranked(counts: Counter[str]) -> list[str]:

@@ -2,18 +2,20 @@
 
 import re
 import unicodedata
-import warnings
+from collections.abc import Collection
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.arrays import Floats, Mask
 
 NO_TIME = -np.inf
 """The time of a missing date, which so comes before any other."""
 EARLIEST_UNIX_TIME = 1e8
+MISSING = ("", r"\n", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
+"""How a missing value is written, in lower case."""
 _BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _WITH_THOUSANDS = {
@@ -21,7 +23,7 @@ _WITH_THOUSANDS = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),
 }
 """By decimal mark, the pattern of a number with thousands separators, such as 1,234.5."""
-_DAY_OR_MONTH_FIRST = r"^\d{1,2}[./-]\d{1,2}[./-]\d{2,4}"
+_YEAR_LAST = r"^(?P<first>\d{1,2})(?P<mark>[./-])(?P<second>\d{1,2})[./-](?P<year>\d{4}|\d\d)"
 _COMPACT_DATETIME = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d){0,2}$"
 """A date and time without separators, such as 2024013112, which is also a valid Unix time."""
 
@@ -37,6 +39,10 @@ class BadCell(Exception):
 def normalise_text(text: str) -> str:
     """Text in a form for comparing: NFKC, lower case, no outer spaces and no final full stop."""
     return unicodedata.normalize("NFKC", text).strip().casefold().removesuffix(".")
+
+
+def is_among(texts: pa.Array, known: Collection[str]) -> Mask:
+    return pc.is_in(texts, pa.array(known, pa.string())).to_numpy(zero_copy_only=False)
 
 
 def to_numbers(
@@ -111,11 +117,7 @@ def to_times(texts: pa.Array, time_format: str | None = None, as_dates: bool = T
             return unix_seconds(numbers.to_numpy(), as_dates)
         except pa.ArrowInvalid:
             pass
-        ambiguous = pc.index(pc.match_substring_regex(texts, _DAY_OR_MONTH_FIRST), True).as_py()
-        if ambiguous >= 0:
-            example = _guess_format(texts[ambiguous].as_py())
-            problem = f'does not start with its year; set time_format, such as "{example}"'
-            raise BadCell(ambiguous, problem)
+        texts = _year_first(texts)
 
     import pandas as pd
 
@@ -134,11 +136,40 @@ def to_times(texts: pa.Array, time_format: str | None = None, as_dates: bool = T
     return seconds.fillna(NO_TIME).to_numpy(np.float64)
 
 
-def _guess_format(text: str) -> str:
-    from pandas.tseries.api import guess_datetime_format
+def _year_first(texts: pa.Array) -> pa.Array:
+    """Rewrite dates such as 31/01/2024, if a number above 12 shows which is the day."""
+    found = pc.extract_regex(texts, _YEAR_LAST)
+    if (position := pc.index(found.is_valid(), True).as_py()) < 0:
+        return texts
+    first, mark, second, year = (field.drop_null() for field in found.flatten())
+    day_first, month_first = (pc.max(n.cast(pa.int8())).as_py() > 12 for n in (first, second))
+    if day_first != month_first and pc.min(pc.utf8_length(year)).as_py() == 4:
+        return pc.replace_substring_regex(
+            texts, _YEAR_LAST, r"\4-\3-\1" if day_first else r"\4-\1-\3"
+        )
+    orders = [("d", "m")] * (day_first or not month_first) + [("m", "d")] * (
+        month_first or not day_first
+    )
+    end = ("Y" if len(year[0].as_py()) == 4 else "y") + _clock_format(texts[position].as_py())
+    formats = (f'"%{a}{mark[0]}%{b}{mark[0]}%{end}"' for a, b in orders)
+    raise BadCell(
+        position, f"may be read two ways; set time_format, such as {' or '.join(formats)}"
+    )
 
-    with warnings.catch_warnings(action="ignore"):  # It warns when the day cannot be first.
-        return guess_datetime_format(text, dayfirst=True) or "%d/%m/%y"
+
+def _clock_format(date: str) -> str:
+    """The `strptime` format of what follows the year."""
+    rest = re.sub(_YEAR_LAST, "", date)
+    hour = "%I" if re.search("[ap]m", rest, re.IGNORECASE) else "%H"
+    for pattern, code in (
+        (r"[+-]\d\d:?\d\d$|Z$", "%z"),
+        (r"\d\d?:\d\d", f"{hour}:%M"),
+        (r":\d\d", ":%S"),
+        (r"\.\d+", ".%f"),
+        ("(?i)[ap]m", "%p"),
+    ):
+        rest = re.sub(pattern, code, rest, count=1)
+    return rest
 
 
 def unix_seconds(times: Floats, as_dates: bool) -> Floats:

@@ -1,6 +1,6 @@
 """The column names that are recognised by default, and readers for tables that fit in memory."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +8,25 @@ import numpy as np
 from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.cells import normalise_text
-from recbandit_envs.files.header import align
+from recbandit_envs.files.header import ColumnSelection, align
 from recbandit_envs.files.rows import Rows
 
 ID_NAMES = ("id", "item_id", "item", "movie_id", "product_id")
 USER_NAMES = ("user", "user_id", "customer_id")
 ITEM_NAMES = ("item", "item_id", "movie_id", "product_id")
+MORE_USER_NAMES = ("visitor_id", "person_id", "member_id", "reviewer_id")
+MORE_ITEM_NAMES: tuple[str, ...] = (
+    "video_id",
+    "content_id",
+    "article_id",
+    "book_id",
+    "song_id",
+    "track_id",
+)
+MORE_ITEM_NAMES += ("business_id", "parent_asin", "asin", "isbn", "sku")
+"""A build also tries these, and records what it took."""
 RATING_NAMES = ("rating", "score", "stars", "count", "plays", "clicked", "click", "value")
+CLICK_NAMES = ("clicked", "click")
 TIME_NAMES = ("timestamp", "time", "date")
 TITLE_NAMES = ("title", "name")
 TAGS_NAMES = ("tags", "genres", "categories", "genre", "category")
@@ -35,6 +47,27 @@ class Vectors(NamedTuple):
 def candidate_names(chosen: str | None, defaults: Sequence[str]) -> Sequence[str]:
     """The names to look for a column under: the one that the user chose, or else the defaults."""
     return [chosen] if chosen else defaults
+
+
+def select(
+    options: object,
+    required: Mapping[str, Sequence[str]],
+    optional: Mapping[str, Sequence[str]],
+    names_option: str = "columns",
+) -> ColumnSelection:
+    """From each role's usual names, and any attribute of `options` such as `time_column`.
+
+    A column that the user has named is required, and an optional one named `none` is left out.
+    """
+    needed, others = {}, {}
+    for role, usual in {**required, **optional}.items():
+        chosen = getattr(options, f"{role}_column", None)
+        if role in required or chosen not in (None, "none"):
+            needed[role] = candidate_names(chosen, usual)
+        elif chosen is None:
+            others[role] = usual
+    keys = {role: f"{role}_column" for role in needed}
+    return ColumnSelection(needed, others, options=keys, names_option=names_option)
 
 
 def records(blocks: Iterable[Rows], *names: str) -> Iterator[tuple[str, ...]]:
@@ -72,6 +105,8 @@ def read_vectors(
             raise InputError(f"{error}{advice}") from None
     if not texts:
         raise InputError(f"{where} has no rows")
-    if TOTAL_ROW_LABELS & set(map(normalise_text, texts[-1])) and texts.count(texts[-1]) == 1:
-        raise InputError(f"the last row of {where} is a total, not data; delete it")
-    return Vectors(texts, features, np.concatenate(values))
+    table = np.concatenate(values)
+    is_sum = len(table) > 2 and np.allclose(table[-1], table[:-1].sum(axis=0), rtol=1e-3, atol=0.01)
+    if is_sum and TOTAL_ROW_LABELS & set(map(normalise_text, texts[-1])):
+        raise InputError(f"the last row of {where} is a total of the others, not data; delete it")
+    return Vectors(texts, features, table)

@@ -1,7 +1,7 @@
 """Finding an environment's features among the columns of another table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -55,8 +55,7 @@ class FeatureColumns:
         return [*self.numeric, *self.categorical]
 
     def added_to(self, wanted: ColumnSelection) -> ColumnSelection:
-        own = {_role(column): [column] for column in self.columns}
-        return replace(wanted, required={**wanted.required, **own})
+        return wanted.plus({_role(column): column for column in self.columns})
 
     def read(self, rows: RawRows, decimal: str | None) -> Floats:
         """Rows x features, with NaN for a number that is missing. An unknown category sets none."""

@@ -13,13 +13,14 @@ import xxhash
 
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.location import Location
+from recbandit_envs.files.partitions import is_partitioned, pieces_of
 
 CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 
 
 @dataclass(frozen=True)
 class File:
-    """A file, which may be compressed or be a member of a zip."""
+    """A file, which may be compressed or be a member of a zip, or a folder that is one table."""
 
     location: Location
     member: str | None = None
@@ -39,11 +40,6 @@ class File:
         return self.name.rpartition(".")[0] or self.name
 
     @property
-    def shard_group(self) -> str:
-        """The letters of its stem, which shards such as `ratings-1` and `ratings-2` share."""
-        return re.sub(r"[\W\d_]", "", self.stem)
-
-    @property
     def is_seekable(self) -> bool:
         """Whether a range of its bytes can be read without what comes before."""
         return not (self.member or self._codec)
@@ -51,6 +47,13 @@ class File:
     @property
     def _codec(self) -> str | None:
         return CODECS.get(str(self).rpartition(".")[2].lower())
+
+    def pieces(self) -> list[tuple["File", dict[str, str]]]:
+        """Itself, or a folder's files in order, each with the cells that its partition gives."""
+        if self.member or self.location.is_file():
+            return [(self, {})]
+        found = [(File(location), cells) for location, cells in pieces_of(self.location)]
+        return sorted(found, key=lambda piece: natural_sort_key(piece[0]))
 
     def stream(self) -> Any:
         """Its content, decompressed, as an Arrow stream."""
@@ -90,14 +93,14 @@ class File:
 class Folder:
     """The files in a folder or a zip.
 
-    If `source` is any other file, these are the files in its parent folder, and `named` is that
-    file. Otherwise `named` is None.
+    If `source` is one table, these are the files beside it, and it is the `named_file`. Without
+    `as_table`, a folder that is one table gives its own files.
     """
 
-    def __init__(self, source: Location) -> None:
+    def __init__(self, source: Location, as_table: bool = True) -> None:
         if not source.exists():
             raise InputError(f"{source} does not exist")
-        self.named_file = File(source) if source.is_file() and not self.is_zip(source) else None
+        self.named_file = File(source) if as_table and self.is_table(source) else None
         if self.is_zip(source):
             self.location, self.files = source, _members(source)
         else:
@@ -107,6 +110,15 @@ class Folder:
     @staticmethod
     def is_zip(source: Location) -> bool:
         return source.name.lower().endswith(".zip") and source.is_file()
+
+    @classmethod
+    def is_table(cls, source: Location) -> bool:
+        return not cls.is_zip(source) and (source.is_file() or is_partitioned(source))
+
+    @property
+    def contents(self) -> str:
+        """For an error."""
+        return ", ".join(file.name for file in self.files[:8]) or "nothing"
 
     def find(self, *patterns: str) -> list[File]:
         """Try the glob `patterns` in order, and return the matches of the first that has any."""
@@ -124,8 +136,9 @@ class Folder:
         """Like `find`, but raises an InputError if nothing matches."""
         if found := self.find(*patterns):
             return found
-        held = ", ".join(file.name for file in self.files[:8]) or "nothing"
-        raise InputError(f"{self.location} has no {' or '.join(patterns)}; it holds {held}")
+        raise InputError(
+            f"{self.location} has no {' or '.join(patterns)}; it holds {self.contents}"
+        )
 
 
 def natural_sort_key(file: File) -> str:

@@ -1,27 +1,37 @@
-"""Finding a table's separator, header and columns."""
+"""Finding the columns to read among a table's names."""
 
-import codecs
-import csv
-import io
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Self
 
-from recbandit_envs.core.errors import InputError
-from recbandit_envs.core.options import Options
-from recbandit_envs.files.folder import File
+from recbandit_envs.core.errors import InputError, unknown
 
-SEPARATORS = ",\t;|"
-ROWS_ABOVE_HEADER = 30
-ENCODING_ADVICE = "save it as UTF-8, or set encoding (such as cp1252 or utf-16)"
+_RECBOLE_TYPE = r":(token|float)(_seq)?$"
 
 
+@lru_cache(maxsize=2**14)
 def normalise_name(name: str) -> str:
     """Normalise a column name's case, spaces and punctuation, so `User ID` matches `user_id`."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(rf"{_RECBOLE_TYPE}|[\W_]", "", folded) or name.strip()
+
+
+def matches(name: str, pattern: str) -> bool:
+    """Whatever the case and the punctuation. A `*` stands for any text."""
+    loose = "*".join(map(normalise_name, re.split(r"\*+", pattern)))
+    return fnmatchcase(normalise_name(name), loose)
+
+
+def matching(patterns: Sequence[str], names: Sequence[str], where: str) -> list[str]:
+    """The names that match a pattern. Each pattern must match one."""
+    for pattern in patterns:
+        if not any(matches(name, pattern) for name in names):
+            raise InputError(f"{where}: {unknown('column', pattern, names)}")
+    return [name for name in names if any(matches(name, pattern) for pattern in patterns)]
 
 
 def align(
@@ -60,8 +70,17 @@ class ColumnSelection:
     """Whether to read every other column too, with its name as its role."""
     options: Mapping[str, str] = field(default_factory=dict)
     """For each role, the option that sets its column's name. Errors suggest it."""
+    advice: Mapping[str, str] = field(default_factory=dict)
+    """For some roles, what else a user can do if the table has no such column."""
     excluded: Sequence[str] = ()
     """Columns that `others` leaves out."""
+    names_option: str = "columns"
+    """The option that names the columns of a file without a header."""
+
+    def plus(self, names: Mapping[str, str]) -> Self:
+        """Requiring these columns too, given by role."""
+        more = {role: [name] for role, name in names.items()}
+        return replace(self, required={**self.required, **more})
 
     def found(self, header: Sequence[str]) -> dict[str, int]:
         """The position in `header` of each required or optional role that it has."""
@@ -85,9 +104,10 @@ class ColumnSelection:
             if role not in positions:
                 names = " or ".join(f"'{name}'" for name in spellings[:3])
                 advice = f"name it with {self.options[role]}, as " if role in self.options else ""
+                otherwise = f". Or, {self.advice[role]}" if role in self.advice else ""
                 raise InputError(
                     f"{where} has no {role} column ({names}); {advice}"
-                    f"its columns are {', '.join(header)!s:.300}"
+                    f"its columns are {', '.join(header)!s:.300}{otherwise}"
                 )
         if self.others:
             excluded = set(map(normalise_name, self.excluded))
@@ -100,68 +120,3 @@ class ColumnSelection:
             if header.count(header[position]) > 1:
                 raise InputError(f"{where} has two columns named '{header[position]}'")
         return positions
-
-
-class Dialect(Options):
-    """Options for reading a text file that cannot be detected reliably from its content."""
-
-    encoding: str = "utf-8"
-    decimal: Literal[".", ","] | None = None
-    quoted: bool = True
-    """Whether double quotes enclose cells. If not, they are ordinary text."""
-
-
-DEFAULT_DIALECT = Dialect()
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How to parse a delimited text file."""
-
-    separator: str
-    column_count: int
-    positions: Mapping[str, int]
-    """The position of each column to read, by role."""
-    skip_rows: int = 0
-    """Lines before the first row of data."""
-    encoding: str = "utf-8"
-    quoted: bool = False
-
-
-def find_layout(file: File, wanted: ColumnSelection, dialect: Dialect = DEFAULT_DIALECT) -> Layout:
-    skip, separator, header = find_header(file, wanted, dialect)
-    positions = wanted.positions(header, file)
-    return Layout(separator, len(header), positions, skip, dialect.encoding, dialect.quoted)
-
-
-def find_header(
-    file: File, wanted: ColumnSelection, dialect: Dialect
-) -> tuple[int, str, list[str]]:
-    """Detect a text file's header: its line's number, the separator, and the names.
-
-    Each of the first lines is split at each common separator. The header is the candidate with the
-    most required columns. Ties go to one with several named columns, then to the earliest line,
-    then to the one with the most columns.
-    """
-    encoding = dialect.encoding
-    try:
-        decoder = codecs.getincrementaldecoder(encoding)()
-        start = next(file.chunks(2**20), b"")
-        head = decoder.decode(start, final=len(start) < 2**20).removeprefix("\ufeff")
-    except LookupError:
-        raise InputError(f"unknown encoding '{encoding}'") from None
-    except UnicodeError:
-        raise InputError(f"{file} is not {encoding} text; {ENCODING_ADVICE}") from None
-    if "\0" in head[:64]:
-        raise InputError(f"{file} is not {encoding} text; {ENCODING_ADVICE}")
-    candidates = []
-    for skip, line in enumerate(islice(io.StringIO(head, newline=None), ROWS_ABOVE_HEADER), 1):
-        for separator in SEPARATORS:
-            cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
-            header = [cell.strip() for cell in cells]
-            matches = len(wanted.found(header).keys() & wanted.required.keys())
-            score = (matches, sum(map(bool, header)) > 1, -skip, len(header))
-            candidates.append((score, skip, separator, header))
-    if not head.strip():
-        raise InputError(f"{file} is empty")
-    return max(candidates)[1:]

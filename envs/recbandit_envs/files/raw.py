@@ -6,7 +6,7 @@ so these are cast by Arrow. Whatever Arrow refuses goes to `Rows`, which names t
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import numpy as np
@@ -15,11 +15,8 @@ import pyarrow.compute as pc
 
 from recbandit_envs.core.arrays import Floats, Mask
 from recbandit_envs.core.errors import InputError
-from recbandit_envs.files.cells import BadCell, unix_seconds
+from recbandit_envs.files.cells import MISSING, BadCell, is_among, unix_seconds
 from recbandit_envs.files.rows import Column, Rows, as_text
-
-MISSING = pa.array(["", r"\n", "na", "n/a", "#n/a", "nan", "null", "none"])
-"""How a missing value is written, in lower case."""
 
 
 @dataclass
@@ -40,6 +37,9 @@ class RawRows:
             self.semicolon_separated,
         )
 
+    def head(self, rows: int) -> "RawRows":
+        return replace(self, arrays={role: array[:rows] for role, array in self.arrays.items()})
+
     def without_blanks(self) -> "RawRows":
         is_blank = np.ones(len(self), bool)
         for role in self.arrays:
@@ -49,13 +49,13 @@ class RawRows:
         return self.take(~is_blank)
 
     def text(self, role: str) -> Rows:
-        column = as_text(self.arrays[role], role, self.locate, is_id=True)
+        column = as_text(self.arrays[role], role, self.locate, is_code=True)
         return Rows({role: column}, self.locate, self.semicolon_separated)
 
     def present(self, role: str) -> Rows:
         """The column's text, in which every way to write a missing value has become empty."""
         distinct, codes = (rows := self.text(role)).columns[role]
-        is_missing = pc.is_in(pc.utf8_lower(distinct), MISSING)
+        is_missing = is_among(pc.utf8_lower(distinct), MISSING)
         rows.columns[role] = Column(pc.if_else(is_missing, "", distinct), codes)
         return rows
 

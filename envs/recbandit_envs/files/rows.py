@@ -1,5 +1,6 @@
 """Blocks of a table's rows, held as dictionary-encoded text, with errors that name the bad cell."""
 
+import json
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ import pyarrow.compute as pc
 from recbandit_envs.core.arrays import Array, Ints, Mask
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.cells import BadCell, to_numbers, to_times
+from recbandit_envs.files.ids import whole_ids, without_point
 
-ID_ROLES = ("user", "item", "id", "join", "label")
+ID_ROLES = ("user", "item", "id", "tags_join", "label", "request")
 """The roles of columns that hold ids."""
 
 
@@ -37,7 +39,7 @@ class Column(NamedTuple):
         return pc.index_in(self.distinct, ids).fill_null(-1).to_numpy()[self.codes]
 
     def counts(self) -> Counter[Any]:
-        """How many rows hold each value, once parsed."""
+        """How many rows hold each value."""
         counts: Counter[Any] = Counter()
         by_code = np.bincount(self.codes, minlength=len(self.distinct))
         for value, count in zip(self.distinct.tolist(), by_code.tolist(), strict=True):
@@ -64,13 +66,13 @@ class Rows:
 
     @classmethod
     def of(
-        cls, arrays: dict[str, pa.Array], locate: Callable[[int], str], separator: str = ""
+        cls, arrays: dict[str, pa.Array], locate: Callable[[int], str], semicolons: bool = False
     ) -> "Rows":
         """Convert Arrow arrays of any type to text, leaving out rows whose cells are all empty."""
         columns = {
             name: as_text(array, name, locate, name in ID_ROLES) for name, array in arrays.items()
         }
-        rows = cls(columns, locate, separator == ";")
+        rows = cls(columns, locate, semicolons)
         if any(pc.index(column.distinct, "").as_py() < 0 for column in rows.columns.values()):
             return rows
         return rows.take(~np.logical_and.reduce([rows.is_empty(name) for name in arrays]))
@@ -86,6 +88,10 @@ class Rows:
             self.semicolon_separated,
         )
 
+    def without(self, name: str, unwanted: Mask) -> "Rows":
+        """`unwanted` has a flag for each of the column's distinct values."""
+        return self.take(~unwanted[self.columns[name].codes]) if unwanted.any() else self
+
     def is_empty(self, name: str) -> Mask:
         distinct, codes = self.columns[name]
         return pc.equal(distinct, "").to_numpy(zero_copy_only=False)[codes]
@@ -93,7 +99,7 @@ class Rows:
     def texts(self, name: str) -> list[str]:
         return self.columns[name].values().tolist()
 
-    def ids(self, name: str) -> Column:
+    def filled(self, name: str) -> Column:
         """The column's text. Raises an InputError if any cell is empty."""
         column = self.columns[name]
         if (position := pc.index(column.distinct, "").as_py()) >= 0:
@@ -101,16 +107,16 @@ class Rows:
         return column
 
     def numbers(self, name: str, decimal: str | None = None) -> Column:
-        self.ids(name)
+        self.filled(name)
         return self.numbers_or_nan(name, decimal)
 
     def numbers_or_nan(self, name: str, decimal: str | None) -> Column:
-        return self._convert(
+        return self.convert(
             name, lambda texts: to_numbers(texts, decimal, self.semicolon_separated)
         )
 
     def times(self, name: str, time_format: str | None, as_dates: bool) -> Column:
-        return self._convert(name, lambda texts: to_times(texts, time_format, as_dates))
+        return self.convert(name, lambda texts: to_times(texts, time_format, as_dates))
 
     def require(self, name: str, acceptable: Mask, problem: str) -> None:
         """Raise an InputError unless `acceptable`, a flag for each distinct value, is all true."""
@@ -124,7 +130,7 @@ class Rows:
         cell = f"{name} {text!r:.60}" if text else name
         raise InputError(f"{self.locate(int(np.argmax(codes == position)))}: {cell} {problem}")
 
-    def _convert(self, name: str, convert: Callable[[pa.Array], Array]) -> Column:
+    def convert(self, name: str, convert: Callable[[pa.Array], Array]) -> Column:
         distinct, codes = self.columns[name]
         try:
             return Column(convert(distinct), codes)
@@ -132,37 +138,44 @@ class Rows:
             self.refuse(name, bad.position, bad.problem)
 
 
-def as_text(array: pa.Array, name: str, locate: Callable[[int], str], is_id: bool) -> Column:
-    """Encode an array as trimmed NFC text. A list is joined with `|`, and an id 7.0 becomes 7."""
+def as_text(array: pa.Array, name: str, locate: Callable[[int], str], is_code: bool) -> Column:
+    """Encode an array as trimmed NFC text. A list becomes JSON, and a code 7.0 becomes 7."""
     try:
-        return _as_text(array, is_id)
+        distinct, codes = _encoded(array)
+        texts = _texts(distinct)
     except pa.ArrowException:
         problem = f"{name} holds {array.type}, which cannot be read as text or numbers"
         raise InputError(f"{locate(0)}: {problem}") from None
+    if is_code and not pa.types.is_integer(distinct.type):
+        texts = without_point(texts)
+        if name in ID_ROLES:
+            rows = Rows({name: Column(texts, codes)}, locate)
+            return rows.convert(name, lambda ids: whole_ids(ids, distinct))
+    return Column(texts, codes)
 
 
-def _as_text(array: pa.Array, is_id: bool) -> Column:
-    if pa.types.is_nested(array.type):  # A list of tags.
-        lists = array.cast(pa.list_(pa.string())).to_pylist()
-        array = pa.array(["|".join(filter(None, tags or ())) for tags in lists], pa.string())
+def _encoded(array: pa.Array) -> tuple[pa.Array, Ints]:
+    """A missing value is the last of the distinct ones."""
+    if pa.types.is_nested(array.type):
+        cells = array.to_pylist(maps_as_pydicts="lossy")
+        array = pa.array([json.dumps(c, default=str) if c else "" for c in cells], pa.string())
     if pa.types.is_dictionary(array.type):  # Its categories may include unused ones.
         array = array.dictionary_decode()
     array = array.dictionary_encode()
-    distinct = array.dictionary
-    if pa.types.is_floating(distinct.type):
-        # pandas turns whole-number ids into floats, which Arrow would spell as 1e+10.
-        is_integer = pc.and_(
-            pc.equal(pc.floor(distinct), distinct), pc.less(pc.abs(distinct), 2.0**53)
-        )
-        digits = pc.if_else(is_integer, distinct, None).cast(pa.int64()).cast(pa.string())
-        distinct = pc.coalesce(digits, distinct.cast(pa.string()))
-    distinct = pc.utf8_trim_whitespace(distinct.cast(pa.string()))
-    if pc.any(pc.invert(pc.string_is_ascii(distinct))).as_py():
-        distinct = pa.array([normalize("NFC", text) for text in distinct.to_pylist()])
-    if is_id and pc.any(pc.ends_with(distinct, ".0")).as_py():  # Floats that were saved as text.
-        distinct = pc.replace_substring_regex(distinct, r"^(\d+)\.0$", r"\1")
-    codes = array.indices.cast(pa.int32())
+    distinct, codes = array.dictionary, array.indices.cast(pa.int32())
     if codes.null_count:
         codes = codes.fill_null(len(distinct))
-        distinct = pa.concat_arrays([distinct, pa.array([""])])
-    return Column(distinct, codes.to_numpy())
+        distinct = pa.concat_arrays([distinct, pa.nulls(1, distinct.type)])
+    return distinct, codes.to_numpy()
+
+
+def _texts(values: pa.Array) -> pa.Array:
+    if pa.types.is_floating(values.type):
+        # pandas turns whole-number ids into floats, which Arrow would spell as 1e+10.
+        is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
+        digits = pc.if_else(is_whole, values, None).cast(pa.int64(), safe=False).cast(pa.string())
+        values = pc.coalesce(digits, values.cast(pa.string()))
+    texts = pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null(""))
+    if pc.any(pc.invert(pc.string_is_ascii(texts))).as_py():
+        return pa.array([normalize("NFC", text) for text in texts.to_pylist()])
+    return texts

@@ -253,7 +253,7 @@ def recommend(
     settings: Annotated[
         list[str] | None,
         _option(
-            "floor or seed; a file's encoding, decimal or quoted.", "--set", metavar="KEY=VALUE"
+            "floor or seed; how to read a file, such as encoding.", "--set", metavar="KEY=VALUE"
         ),
     ] = None,
     as_json: Json = False,

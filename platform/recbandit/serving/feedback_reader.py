@@ -9,14 +9,14 @@ import pyarrow as pa
 from recbandit.serving.feedback import NO_ROWS, Feedback, FeedbackRows
 from recbandit_envs.building.log_keys import first_rows, keys_of, timed_keys
 from recbandit_envs.building.log_rows import (
-    filled_blocks,
     ids_in,
     read_positions,
     read_times,
 )
+from recbandit_envs.building.values import ValueRule
 from recbandit_envs.core.arrays import Floats
-from recbandit_envs.core.catalogue import rate_counts
 from recbandit_envs.core.errors import InputError, naming
+from recbandit_envs.core.facts import own_names
 from recbandit_envs.core.log_file import CONTEXT
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import UNKNOWN_USER
@@ -24,7 +24,7 @@ from recbandit_envs.datasets.logs import LogColumns
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import RATING_NAMES
 from recbandit_envs.files.feature_columns import FeatureColumns
-from recbandit_envs.files.header import ColumnSelection, normalise_name
+from recbandit_envs.files.header import ColumnSelection, matches, normalise_name
 from recbandit_envs.files.raw import RawRows
 from recbandit_envs.world.environment import Environment
 
@@ -36,22 +36,23 @@ PAID_NAMES = ("reward", "click", "clicked")
 class FeedbackReader:
     def __init__(self, environment: Environment, problem: Problem, options: LogColumns) -> None:
         self.environment, self.problem, self.options = environment, problem, options
-        self._built_with: dict[str, Any] = environment.facts.get("options", {})
+        self._rule = ValueRule.of(environment, options.decimal)
 
     def read(self, table: tables.Table) -> Feedback:
         """All of the table is checked before any of it is learnt."""
         wanted, where = self._selection(), tables.name_of(table)
         header = tables.header_of(table, wanted, self.options)
-        roles = wanted.positions(header, where)
+        roles = tables.names_in(table, wanted, self.options)
         self._features = self._context_columns(header, "user" in roles, where)
-        self._is_rating = normalise_name(header[roles["reward"]]) not in PAID_NAMES
+        self._is_rating = normalise_name(roles["reward"]) not in PAID_NAMES
+        events = own_names(self.environment.facts, "event_column")
+        self._is_event = any(matches(roles["reward"], name) for name in events)
         wanted = self._features.added_to(wanted) if self._features else wanted
         blocks, waiting = [], 0
-        for part in tables.split(table, wanted, self.options):
-            for rows in filled_blocks(part):
-                is_due = ~np.isnan(rows.numbers("reward", self.options.decimal))
-                waiting += int(np.count_nonzero(~is_due))
-                blocks += [self._parse(rows.take(is_due))] if is_due.any() else []
+        for rows in tables.read_raw([table], wanted, self.options):
+            is_due = ~np.isnan(values := self._values(rows))
+            waiting += int(np.count_nonzero(~is_due))
+            blocks += [self._parse(rows.take(is_due), values[is_due])] if is_due.any() else []
         found = FeedbackRows._make(map(np.concatenate, zip(*blocks or [NO_ROWS], strict=True)))
         found.positions[:] -= found.positions.min(initial=1)
         is_timed = "time" in roles and ("user" in roles or bool((found.times % DAY).any()))
@@ -74,8 +75,11 @@ class FeedbackReader:
         def spellings(role: str, usual: Any) -> list[str]:
             if getattr(self.options, f"{role}_column", None):
                 return list(usual)
-            keys = [f"{role}_column", *(["rating_column"] if role == "reward" else [])]
-            own = [name for name in map(self._built_with.get, keys) if name not in (None, "none")]
+            keys = [
+                f"{role}_column",
+                *(["rating_column", "event_column"] if role == "reward" else []),
+            ]
+            own = own_names(self.environment.facts, *keys)
             return [usual[0], *own, *usual[1:], *(RATING_NAMES[2:] if role == "reward" else ())]
 
         required, optional = (
@@ -100,7 +104,7 @@ class FeedbackReader:
             )
         return found if env.is_log and found.columns else None
 
-    def _parse(self, rows: RawRows) -> FeedbackRows:
+    def _parse(self, rows: RawRows, values: Floats) -> FeedbackRows:
         env, options, has, count = self.environment, self.options, rows.arrays.keys(), len(rows)
         items = ids_in(rows, "item")
         arms = items.positions_in(pa.array(env.arm_ids, pa.string()))
@@ -110,10 +114,10 @@ class FeedbackReader:
         if "user" in has:
             people = ids_in(rows, "user", may_lack=True)
             known = [env.user_rows.get(user, UNKNOWN_USER) for user in people.distinct.to_pylist()]
-            users, is_named = np.array(known)[people.codes], ~rows.text("user").is_empty("user")
-        time_format = options.time_format or self._built_with.get("time_format")
+            users, is_named = np.array(known)[people.codes], people.values() != ""
+        time_format = options.time_format or env.facts.get("options", {}).get("time_format")
         times = _times(rows, time_format) if "time" in has else np.zeros(count)
-        rewards, contexts = self._rewards(rows), np.zeros((count, 0))
+        rewards, contexts = self._rewards(rows, values), np.zeros((count, 0))
         if self._features:
             contexts = self._features.read(rows, options.decimal)
         keys, is_unique = timed_keys(people, items, times), is_named & (times % DAY != 0)
@@ -137,12 +141,25 @@ class FeedbackReader:
             is_unique,
         )
 
-    def _rewards(self, rows: RawRows) -> Floats:
+    def _values(self, rows: RawRows) -> Floats:
+        """The numbers in the column of rewards, or its events' weights. NaN where there is none."""
+        if self._is_event:
+            events = rows.present("reward")
+            weights = self._rule.weights_of(events.columns["reward"].distinct)
+            values = weights[events.columns["reward"].codes]
+            problem = "has no weight; give a column named reward, which is 0 for a miss"
+            rows.require("reward", ~np.isnan(values) | events.is_empty("reward"), problem)
+            return values
+        values = rows.numbers("reward", self.options.decimal)
+        codes = self._rule.unrated_numbers if self._is_rating else []
+        return np.where(np.isin(values, codes), np.nan, values)
+
+    def _rewards(self, rows: RawRows, values: Floats) -> Floats:
         """A column of ratings or counts becomes rewards as it did in the build."""
-        env, values = self.environment, rows.numbers("reward", self.options.decimal)
-        if self._is_rating and env.feedback and env.feedback.counts:
+        env = self.environment
+        if self._is_rating and self._rule.doublings:
             rows.require("reward", values >= 0, "is negative, and so is no count")
-            values = rate_counts(values)
+            values = self._rule.doublings.rate(values)
         if self._is_rating and env.liked is not None:
             values = (values >= env.liked).astype(np.float64)
         low, high = self.problem.possible_rewards

@@ -66,8 +66,9 @@ class Lesson:
             raise InputError("give feedback, a list of items, or items to retire")
         if given["items"] is not None or given["retire"] is not None:
             items, retire = given["items"], given["retire"]
+            dialect = columns if given["feedback"] is None else columns.with_columns()
             listed = (
-                None if items is None else read_item_list([as_table(items)], environment, columns)
+                None if items is None else read_item_list([as_table(items)], environment, dialect)
             )
             retired = [] if retire is None else as_ids(retire)
             changes = ItemChanges.of(listed, retired, environment, str(record.item_list))

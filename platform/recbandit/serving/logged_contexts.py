@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from recbandit.serving.audience import as_ids
-from recbandit_envs.building.log_rows import filled_blocks
 from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.facts import own_names
 from recbandit_envs.files import tables
 from recbandit_envs.files.columns import USER_NAMES
 from recbandit_envs.files.feature_columns import FeatureColumns
-from recbandit_envs.files.header import ColumnSelection, Dialect
+from recbandit_envs.files.header import ColumnSelection
+from recbandit_envs.files.layout import Dialect
 from recbandit_envs.world.environment import Environment
 
 
@@ -20,8 +21,9 @@ def logged_contexts(
     environment: Environment, given: tables.Table | Mapping[str, Any], dialect: Dialect
 ) -> tuple[list[str], Floats]:
     """Ids, which are empty where none is given, and contexts. A missing number takes the mean."""
-    own = environment.facts["options"].get("user_column") or "user"
-    users = ColumnSelection({}, {"id": (own, *USER_NAMES, "id")})
+    users = ColumnSelection(
+        {}, {"id": (*own_names(environment.facts, "user_column"), *USER_NAMES, "id")}
+    )
     if isinstance(given, Mapping):
         features = _features(environment, header := list(given), "the context")
         user = next((given[header[at]] for at in users.found(header).values()), None)
@@ -31,10 +33,9 @@ def logged_contexts(
         header = tables.header_of(given, ColumnSelection({s: [s] for s in stems}), dialect)
         features = _features(environment, header, tables.name_of(given))
         ids, blocks = [], [np.zeros((0, len(environment.feature_names)))]
-        for part in tables.split(given, features.added_to(users), dialect):
-            for rows in filled_blocks(part):
-                ids += rows.text("id").texts("id") if "id" in rows.arrays else [""] * len(rows)
-                blocks.append(features.read(rows, dialect.decimal))
+        for rows in tables.read_raw([given], features.added_to(users), dialect):
+            ids += rows.text("id").texts("id") if "id" in rows.arrays else [""] * len(rows)
+            blocks.append(features.read(rows, dialect.decimal))
         values = np.concatenate(blocks)
     if np.isinf(values).any():
         raise InputError("a context has a value that is not finite")

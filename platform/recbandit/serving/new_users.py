@@ -1,6 +1,7 @@
 """People whom an environment does not know, from their contexts or their rating histories."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,20 +13,30 @@ from recbandit.serving.logged_contexts import logged_contexts
 from recbandit_envs.building.contexts import ContextRule
 from recbandit_envs.building.dataset import Ratings, RatingsParser
 from recbandit_envs.building.repeats import without_repeats
+from recbandit_envs.building.values import ValueRule
 from recbandit_envs.core.arrays import positions_in
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.core.facts import own_names
 from recbandit_envs.core.history import Interactions
 from recbandit_envs.core.location import Location, Where
 from recbandit_envs.files import tables
-from recbandit_envs.files.columns import ITEM_NAMES, RATING_NAMES, USER_NAMES, read_vectors
+from recbandit_envs.files.columns import (
+    CLICK_NAMES,
+    ITEM_NAMES,
+    RATING_NAMES,
+    USER_NAMES,
+    read_vectors,
+)
 from recbandit_envs.files.feature_columns import FeatureColumns
-from recbandit_envs.files.folder import File
-from recbandit_envs.files.header import ColumnSelection, Dialect, normalise_name
+from recbandit_envs.files.folder import File, Folder
+from recbandit_envs.files.header import ColumnSelection, normalise_name
+from recbandit_envs.files.layout import Dialect
 from recbandit_envs.files.rows import Column, Rows
 from recbandit_envs.world.environment import Environment
 
 log = logging.getLogger("recbandit")
-ROLES = ("user", "item", "rating")
+VALUE_ROLES = ("rating", "event")
+ROLES = ("user", "item", *VALUE_ROLES)
 NEW = "new"
 """Stands for the one person of a history that names nobody."""
 
@@ -77,7 +88,7 @@ def from_histories(environment: Environment, history: Any, text: Mapping[str, An
     rows, items, values = map(np.concatenate, zip(*blocks, strict=True))
     given = Interactions(rows, items, values)
     if environment.history or environment.held_out:  # Only the first paper counts a repeat again.
-        given = without_repeats(given, environment.liked)
+        given = without_repeats(given, environment.implicit)
     rule = ContextRule._make(getattr(environment, name) for name in ContextRule._fields)
     contexts = rule.contexts(given, len(users))
     arms = np.array([catalogue.positions[item] for item in environment.arm_ids])
@@ -111,7 +122,7 @@ def column_names(environment: Environment) -> tuple[list[str], list[str]]:
     """The usual spellings of a table's columns of ids, and of its column of ratings."""
     columns = _history_columns(environment)
     names = {**columns.required, **columns.optional}
-    ids = ["id", *names["user"], *names["item"]]
+    ids = ["id", *names["user"], *names["item"], *names.get("event", ())]
     camel_case = [name.replace("_id", "Id") for name in ids]
     return [*ids, *camel_case], list(names["rating"])
 
@@ -123,29 +134,34 @@ def _context_columns(environment: Environment) -> ColumnSelection:
 
 def _history_columns(environment: Environment) -> ColumnSelection:
     """The columns may have their usual names, or those that the environment was built from."""
-    own = environment.facts.get("options", {})
-
-    def spellings(key: str, usual: Sequence[str]) -> list[str]:
-        return [name for name in (own.get(key), *usual) if name]
-
-    required = {"item": spellings("item_column", ITEM_NAMES)}  # Not `id`, which may number rows.
-    optional = {"user": spellings("user_column", USER_NAMES)}
-    is_clicks = own.get("values") == "clicks"
-    (optional if is_clicks else required)["rating"] = spellings("rating_column", RATING_NAMES)
+    facts = environment.facts
+    own = facts.get("options", {})
+    items = [*own_names(facts, "item_column"), *ITEM_NAMES]  # Not `id`, which may number rows.
+    required, optional = {"item": items}, {"user": [*own_names(facts, "user_column"), *USER_NAMES]}
+    if own.get("event_weights"):
+        optional |= {"event": [*own_names(facts, "event_column"), "event"], "rating": ["rating"]}
+    elif own.get("values") == "clicks":
+        optional["rating"] = [*own_names(facts, "rating_column"), "rating", *CLICK_NAMES]
+    else:
+        required["rating"] = [*own_names(facts, "rating_column"), *RATING_NAMES]
     return ColumnSelection(required, optional, others=True)
 
 
 def _ratings(environment: Environment, history: Any, text: Mapping[str, Any]) -> Iterator[Ratings]:
-    feedback, dialect = environment.feedback, Dialect.parse(text, "recommend")
-    assert feedback
+    dialect, dropped = Dialect.parse(text, "recommend"), Counter[str]()
+    rule = ValueRule.of(environment, dialect.decimal)
     if isinstance(history, Mapping):
-        history = pa.table(
-            {"item": list(map(str, history)), "rating": list(map(str, history.values()))}
-        )
-    scale = (feedback.low, feedback.high)
-    reading = RatingsParser(scale, feedback.counts, dialect.decimal, prepare=_with_users)
-    for part in tables.split(as_table(history), _history_columns(environment), dialect):
-        yield from reading(part)
+        are_events = rule.event_weights and all(isinstance(v, str) for v in history.values())
+        values = {"event" if are_events else "rating": list(map(str, history.values()))}
+        history = pa.table({"item": list(map(str, history))} | values)
+    table, wanted = as_table(history), _history_columns(environment)
+    if rule.event_weights and not tables.names_in(table, wanted, dialect).keys() & VALUE_ROLES:
+        raise InputError(f"{tables.name_of(table)} has no event column, and no rating column")
+    reading = RatingsParser(rule, prepare=_with_users)
+    for part in tables.split(table, wanted, dialect):
+        yield from reading(part, dropped)
+    if +dropped:
+        log.warning("Rows left out: %s", ", ".join(f"{n:,} {c}" for c, n in (+dropped).items()))
 
 
 def _with_users(blocks: Iterable[Rows]) -> Iterator[Rows]:
@@ -169,6 +185,6 @@ def as_table(given: Any) -> tables.Table:
         if not isinstance(table := tables.as_arrow(given), pa.Table):
             raise InputError(f"give a DataFrame or a file, not {type(given).__name__}")
         return table
-    if not Location.of(given).is_file():
-        raise InputError(f"{Location.of(given)} is not a file")
+    if not Folder.is_table(Location.of(given)):
+        raise InputError(f"{Location.of(given)} is not a file, or a folder of one table's parts")
     return File(Location.of(given))

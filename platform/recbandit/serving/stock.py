@@ -50,6 +50,6 @@ def _listed(environment: Environment, ids: list[str], option: str | None) -> Mas
 def _read(environment: Environment, given: Any, text: dict[str, Any]) -> list[str]:
     from recbandit.serving.new_users import as_table  # The readers take a while to import.
     from recbandit_envs.datasets.item_lists import read_ids
-    from recbandit_envs.files.header import Dialect
+    from recbandit_envs.files.layout import Dialect
 
-    return read_ids(as_table(given), environment, Dialect.parse(text, "recommend"))
+    return read_ids(as_table(given), environment, Dialect.parse(text, "recommend").with_columns())

@@ -48,7 +48,7 @@ log = logging.getLogger("recbandit")
 
 DEFAULT_TOP = 10
 DEFAULT_FLOOR = 0.1
-TEXT_OPTIONS = ("encoding", "decimal", "quoted")
+TEXT_OPTIONS = ("encoding", "decimal", "quoted", "escaped", "separator", "columns")
 
 
 class _Asked(Options):

@@ -13,7 +13,7 @@ from scipy.optimize import isotonic_regression
 from scipy.sparse import csr_array
 
 from recbandit_envs.core.arrays import Floats
-from recbandit_envs.core.history import History
+from recbandit_envs.core.history import History, click_worth
 
 ACTIVITY_POWER = 0.3
 """A user's row is divided by this power of their clicks, so that a few do not decide everything."""
@@ -24,7 +24,7 @@ LEAST_Z = 3.5
 
 
 def click_components(
-    history: History, variances_of: Callable[[Floats], Floats], rank: int
+    history: History, variances_of: Callable[[Floats, float], Floats], rank: int
 ) -> tuple[Floats, Floats]:
     """The users' vectors and the arms', by factor analysis. A user without a history has zeros."""
     users, arms, values = history.ratings
@@ -32,9 +32,9 @@ def click_components(
     if len(known) < 2 * HELD_OUT:
         return np.zeros((len(history.contexts), 1)), np.zeros((history.arms, 1))
     rates = np.bincount(arms, values, history.arms) / len(known)
-    spreads = np.sqrt(variances_of(rates))
+    spreads = np.sqrt(variances_of(rates, worth := click_worth(values)))
     clicks = csr_array((values / spreads[arms], (rows, arms)), (len(known), history.arms))
-    centre, activity = rates / spreads, np.bincount(rows, values).astype(np.float64)
+    centre, activity = rates / spreads, np.bincount(rows, values) / worth
     weights = (activity + 5) ** -ACTIVITY_POWER
 
     is_held_out = np.arange(len(known)) % HELD_OUT == 0

@@ -14,6 +14,7 @@ from recbandit_envs.files import tables
 from recbandit_envs.files.columns import ITEM_NAMES, USER_NAMES
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ColumnSelection
+from recbandit_envs.files.ids import is_placeholder
 
 COLUMNS = ColumnSelection(
     {"item": (*ITEM_NAMES, "arm"), "score": ("score", "prediction", "rating")}, {"user": USER_NAMES}
@@ -44,8 +45,10 @@ def _read(file: File, content: str, user_ids: Sequence[str], arm_ids: Sequence[s
         users: Ints = np.full(len(rows), -1)
         is_shared = np.ones(len(rows), bool)
         if "user" in rows.columns:
-            users, is_shared = rows.columns["user"].positions_in(known_users), rows.is_empty("user")
-        arms = rows.ids("item").positions_in(known_arms)
+            people = rows.columns["user"]
+            users = people.positions_in(known_users)
+            is_shared = is_placeholder(people.distinct)[people.codes] & (users < 0)
+        arms = rows.filled("item").positions_in(known_arms)
         blocks.append((users, arms, rows.numbers("score").values(), is_shared))
     users, arms, scores, is_shared = map(np.concatenate, zip(*blocks, strict=True))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats
-from recbandit_envs.core.history import History, Interactions
+from recbandit_envs.core.history import History, Interactions, click_worth
 from recbandit_envs.core.problem import Problem
 
 RANK = 48
@@ -109,7 +109,7 @@ def _learnt(key: _SameHistory) -> Tastes:
         history = replace(history, ratings=Interactions(raters, arms, values - personal))
     levels, pulls = history.shrunken_means((problem.low + problem.high) / 2)
     if history.implicit:
-        noises = CLICK_NOISE * click_variances(levels)
+        noises = CLICK_NOISE * click_variances(levels, click_worth(history.ratings.values))
         if vectors.shape[1] > 1:  # One alone is how much people click, which orders nothing.
             pulls = pulls.clip(max=MOST_CLICK_PULLS)
     else:
@@ -122,9 +122,9 @@ def _learnt(key: _SameHistory) -> Tastes:
     return Tastes(levels, pulls, noises, vectors, users, variances, from_context)
 
 
-def click_variances(rates: Floats) -> Floats:
+def click_variances(rates: Floats, worth: float) -> Floats:
     """With a floor, so that one click of an obscure item does not decide a user's tastes."""
-    return rates * (1 - rates) + 0.01
+    return rates * (worth - rates).clip(0) + 0.01 * worth**2
 
 
 def _factors(problem: Problem, history: History) -> tuple[Floats, Floats]:

@@ -86,7 +86,7 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
             raise InputError(f"--set {assignment}: write it as KEY=VALUE")
         if key in values:
             raise InputError(f"--set {key} is given twice")
-        is_mark = len(text) == 1 and not text.isalnum()
+        is_mark = re.fullmatch(r"""\W|[^\w\[{'"]+""", text)
         is_text = is_mark or text.startswith(("%", "*", "@"))
         values[key] = text if is_text else parse_yaml(text, f"--set {key}")
     return values
