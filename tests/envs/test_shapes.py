@@ -55,6 +55,7 @@ NESTED = "".join(
         *(("log.txt", text(LOG, s, False), {"columns": NAMES}) for s in (",", "\t", " ", "::")),
         ("log.txt", "# A comment\n\n" + text(header=False), {"columns": "user, item, rating"}),
         ("log.csv", text(), {"columns": NAMES}),
+        ("log.csv", "sep=,\n" + text(header=False).replace("\n", ",\n"), {"columns": NAMES}),
         ("log.csv", text(LOG, "~~").encode("utf-16"), {"separator": "~~", "encoding": "utf-16"}),
         ("log.jsonl", json_lines(), {}),
         ("log.json.gz", gzip.compress(json_lines(LOG.astype(float)).encode()), {}),

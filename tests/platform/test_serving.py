@@ -227,6 +227,16 @@ def test_histories_and_feedback_are_valued_as_in_the_build(column, options, cell
     assert trained.policy.totals[0, :4].tolist() == [*rewards, 0]
 
 
+@pytest.mark.parametrize("rename", [str.upper, lambda name: name.replace(".", "_")])
+def test_feedback_keeps_its_contexts_however_their_columns_are_spelt(rename):
+    log = click_log(300).assign(user=1)
+    run = recbandit.run(recbandit.build(log), "linucb", seeds=1)
+    clean, resaved = run.trained.afresh(0), run.trained.afresh(0)
+    clean.learn(log)
+    resaved.learn(log.rename(columns=rename))
+    assert state_digest(resaved.policy) == state_digest(clean.policy)
+
+
 def test_a_writer_takes_up_anothers_changes_and_retires_only_what_it_meant_to(counter):
     other = recbandit.load_policy("live")
     counter.learn(items=pd.DataFrame({"item": ["0", "1", "new"]}))

@@ -12,9 +12,22 @@ CROSS_FOLDS = 5
 def supported_scales(parts: Floats, residuals: Floats, tested_share: float) -> Floats:
     """A factor from 0 to 1 for each part, by regressing held-out `residuals` on them all.
 
-    `parts` is ratings x parts: what each adds to the prediction. The standard errors are White's,
-    since a click's variance follows its chance. If a `tested_share` of all ratings were held out
-    in turn, a pair that agrees by luck can count twice, once as each predicts the other.
+    `parts` is ratings x parts: what each adds to the prediction. The last is the item's level.
+    A taste for one outstanding item can mask it, so if it fails, it is tried again without the
+    other parts that did.
+    """
+    scales = _clear_slopes(parts, residuals, tested_share)
+    if scales[-1]:
+        return scales
+    retried = _clear_slopes(parts * np.append(scales[:-1] > 0, True), residuals, tested_share)
+    return retried if retried[-1] else scales
+
+
+def _clear_slopes(parts: Floats, residuals: Floats, tested_share: float) -> Floats:
+    """The standard errors are White's, since a click's variance follows its chance.
+
+    If a `tested_share` of all ratings were held out in turn, a pair that agrees by luck can count
+    twice, once as each predicts the other.
     """
     centred = parts - parts.mean(axis=0)
     influence = centred @ np.linalg.pinv(centred.T @ centred, hermitian=True)

@@ -87,9 +87,9 @@ def joined_cells(
     # A look at the first rows spares a pass over all of them, if every column varies.
     first = next((rows for part in parts(names) for rows in part.filled()), None)
     sample = [Rows.of(first.head(10_000).arrays, first.locate)] if first else []
-    roles = kept(ItemCells.of(map(_with_ids, sample)))
+    roles = kept(start := ItemCells.of(map(_with_ids, sample)))
     if set(roles) <= {"id"} and "id" not in asked:
-        return ItemCells()
+        return ItemCells(rows=start.rows)
     cells = Engine().aggregate(_cells_in, parts(roles))
     return ItemCells({role: cells.pairs[role] for role in kept(cells)}, cells.rows)
 

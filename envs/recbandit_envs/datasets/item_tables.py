@@ -81,7 +81,7 @@ class ItemOptions(TagOptions, Dialect):
             tagged = list(self._tags_from_table(inputs["tags"], cells, names["id"]))
         else:
             tagged = list(self._tags_from_cells(cells, names))
-        if needs_tags and not tagged:
+        if needs_tags and not tagged and (inputs["items"] or cells.rows):
             raise InputError(
                 f"{tables.name_of((inputs['items'] or inputs['ratings'])[0])} has no tags, and "
                 "these options need the items' features; name their column with tags_column, or "

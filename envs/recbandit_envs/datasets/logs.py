@@ -14,13 +14,13 @@ from recbandit_envs.building.log_rows import LogParser, NumberedPart
 from recbandit_envs.building.periods import Calendar
 from recbandit_envs.building.recipe import Inputs, Recipe, Source
 from recbandit_envs.core.errors import InputError
-from recbandit_envs.core.log_file import CONTEXT
 from recbandit_envs.core.options import Names
 from recbandit_envs.datasets import user_files as files
 from recbandit_envs.datasets.accounts import columns_note, listed
 from recbandit_envs.datasets.item_lists import read_item_list
 from recbandit_envs.datasets.shards import require_one_table
 from recbandit_envs.files import columns, tables
+from recbandit_envs.files.feature_columns import feature_name
 from recbandit_envs.files.header import ColumnSelection, matches, matching, normalise_name
 from recbandit_envs.files.layout import Dialect
 from recbandit_envs.files.tables import Table, TableOption
@@ -102,8 +102,7 @@ class Logs(Recipe, LogColumns):
         numbered = [NumberedPart(*pair) for pair in enumerate(parts)]
         blocks = engine.aggregate(parser.collect, numbered, PART_BYTES)
         numeric, categorical = (
-            [contexts[role].removeprefix(CONTEXT) for role in roles]
-            for roles in (numeric, categorical)
+            [feature_name(contexts[role]) for role in roles] for roles in (numeric, categorical)
         )
         calendar = self.periods and Calendar.of(self.periods, None, None)
         with closing(blocks):

@@ -115,7 +115,7 @@ class RatingsRecipe(Recipe, RatingsOptions):
     def check(self, ratings: int, dropped: Counter[str], data: Dataset) -> None:
         """Raise an InputError if too few ratings remain after the unusable ones are dropped."""
         if not ratings:
-            causes = ", ".join(f"{count:,} {cause}" for cause, count in (+dropped).items())
+            causes = ", ".join(f"{count:,} {cause}" for cause, count in (+dropped).most_common(6))
             raise InputError(f"no ratings are left: {causes or 'the data has no rows'}")
 
     def _from_totals(self, data: Dataset, engine: Engine) -> Environment:

@@ -29,8 +29,10 @@ class FeatureColumns:
 
     @classmethod
     def among(cls, header: Sequence[str], names: Sequence[str]) -> Self:
-        exact = {name.removeprefix(CONTEXT): name for name in sorted(header, key=len) if name}
-        loose = {normalise_name(name): column for name, column in exact.items()}
+        exact = {feature_name(name): name for name in sorted(header, key=len) if name}
+        # A database turns `context.age` into `context_age`.
+        loose = {normalise_name(n).removeprefix(normalise_name(CONTEXT)): n for n in header if n}
+        loose |= {normalise_name(name): column for name, column in exact.items()}
         found = cls(names, {}, {})
         for feature, name in enumerate(names):
             stem, is_category, value = name.partition("=")
@@ -81,6 +83,11 @@ class FeatureColumns:
             text = normalise_text(str(row[column])).removesuffix(".0")
             values[list(features.values())] = [value == text for value in features]
         return values
+
+
+def feature_name(column: str) -> str:
+    """Without a log's prefix, in whatever case."""
+    return column[len(CONTEXT) :] if column.lower().startswith(CONTEXT) else column
 
 
 def _role(column: str) -> str:

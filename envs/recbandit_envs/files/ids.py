@@ -10,7 +10,10 @@ import pyarrow.compute as pc
 from recbandit_envs.core.arrays import Mask
 from recbandit_envs.files.cells import BadCell, is_among
 
-PLACEHOLDERS = r"|NULL|null|(null)|\N|None|NaN|nan|NA|<NA>|N/A|#N/A|undefined".split("|")  # noqa: SIM905
+PLACEHOLDERS = (
+    *("", "NULL", "null", "(null)", r"\N", "None", "NaN", "nan", "NA", "<NA>", "N/A", "n/a"),
+    *("undefined", "#N/A", "#VALUE!", "#REF!", "#NAME?", "#DIV/0!"),
+)
 """What tools write where there is no id. Case matters, since Nan is also a name."""
 _FLOAT = r"^-?(\d{16,}\.0+|\d([.,]\d+)?[eE]\+\d{1,3}|\d\.\d+E\d{1,3})$"
 _CUT_TO_15_DIGITS = re.compile(r"-?[1-9]\d{14}00+")

@@ -14,7 +14,7 @@ from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.options import Options
 from recbandit_envs.files.cells import is_number
 from recbandit_envs.files.folder import File
-from recbandit_envs.files.header import ColumnSelection, normalise_name
+from recbandit_envs.files.header import ColumnSelection, matches
 from recbandit_envs.files.lines import Replacements
 
 SEPARATORS = (",", "\t", ";", "|", "::")
@@ -117,15 +117,15 @@ def _header(
 def _first_row(
     file: File, lines: list[str], names: list[str], separators: list[str]
 ) -> tuple[int, str, list[str]]:
-    """The first line that is not a comment must have a cell for each name."""
-    skip = next((n for n, line in enumerate(lines) if line.strip()[:1] not in "#%"), 0)
+    """The first line that is not a comment must have a cell for each name, and no other."""
+    is_data = [line.strip() and not line.startswith(("#", "%", "sep=")) for line in lines]
+    skip = next((number for number, flag in enumerate(is_data) if flag), 0)
     splits = list(_splits(lines[skip : skip + 1], separators))
     for _, separator, cells in splits:
-        if len(cells) == len(names):
-            is_header = any(
-                map(str.__eq__, *(map(normalise_name, each) for each in (cells, names)))
-            )
-            return skip + is_header, separator, [name.strip() for name in names]
+        if len(cells) >= len(names) and not any(cells[len(names) :]):
+            is_header = any(map(matches, cells, names)) and not any(map(is_number, cells))
+            padded = [name.strip() for name in names] + cells[len(names) :]
+            return skip + is_header, separator, padded
     fields = next((len(cells) for _, _, cells in splits if len(cells) > 1), 1)
     raise InputError(
         f"{file}, row {skip + 1}: columns has {len(names)} names, but {lines[skip].strip()!r:.80} "

@@ -95,7 +95,7 @@ class FeedbackReader:
         found = FeatureColumns.among(header, env.feature_names)
         if env.feature_names and not found.lacking:
             return found
-        is_meant = any(column.startswith(CONTEXT) for column in found.columns)
+        is_meant = any(matches(column, f"{CONTEXT}*") for column in found.columns)
         if found.lacking and (is_meant or not (has_users and env.is_contextual)):
             instead = " and no column of users" if env.is_contextual and not has_users else ""
             raise InputError(
