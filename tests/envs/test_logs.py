@@ -92,6 +92,16 @@ def test_it_is_the_same_as_json_as_a_folder_and_without_a_header():
         assert recbandit.build(source, **options).digest == expected.digest
 
 
+def test_a_context_in_json_may_be_an_object_but_not_a_list():
+    log = click_log(300).round(6)
+    parts = log.filter(like="context.").rename(columns=lambda name: name.partition(".")[2])
+    rest = log.drop(columns=log.filter(like="context.").columns)
+    rest.assign(context=parts.to_dict("records")).to_json("a.json", orient="records")
+    assert recbandit.build("a.json").digest == recbandit.build(log).digest
+    with pytest.raises(InputError, match=r"row 1: .* give each its own column"):
+        recbandit.build(rest.assign(context=[[0.5, 2]] * 300))
+
+
 def test_a_bad_propensity_deep_in_parquet_names_its_row():
     table = click_log(5000)
     table.loc[4321, "propensity"] = None

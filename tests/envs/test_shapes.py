@@ -55,6 +55,8 @@ NESTED = "".join(
         *(("log.txt", text(LOG, s, False), {"columns": NAMES}) for s in (",", "\t", " ", "::")),
         ("log.txt", "# A comment\n\n" + text(header=False), {"columns": "user, item, rating"}),
         ("log.csv", text(), {"columns": NAMES}),
+        ("log.csv", "Ratings of 2024\nuid,iid,r\n" + text(header=False), {"columns": NAMES}),
+        ("log.txt", LOG.to_csv(sep=" ", index_label=False), {"columns": ["row", *NAMES]}),
         ("log.csv", "sep=,\n" + text(header=False).replace("\n", ",\n"), {"columns": NAMES}),
         ("log.csv", text(LOG, "~~").encode("utf-16"), {"separator": "~~", "encoding": "utf-16"}),
         ("log.jsonl", json_lines(), {}),
@@ -92,6 +94,16 @@ def as_spark(folder, suffix, save):
 def test_a_folder_of_parts_is_one_table(clean, name, save):
     save(name)
     assert seen(name) == seen(".") == seen(".", interactions=name) == clean
+
+
+def test_a_bad_cell_among_many_small_files_is_named():
+    shards = {f"log/part-{n}.csv": text(LOG[n::9]) for n in range(9)}
+    write(
+        shards
+        | {"log/part-9.csv.gz": gzip.compress(b""), "log/part-6.csv": text(LOG[:2]) + "1,1,x"}
+    )
+    with pytest.raises(InputError, match=r"part-6\.csv, row 4: rating 'x'"):
+        recbandit.build("log")
 
 
 def test_a_changed_part_is_read_again_and_a_delta_table_is_refused(clean):
@@ -202,7 +214,8 @@ def test_items_without_a_header_and_tags_without_items(clean):
         seen(LOG, items="things.txt")
     assert seen(LOG, items="things.txt", items_columns=["id", "title", "tags"]) == clean
     long = ITEMS.assign(tag=ITEMS.tags.str.split("|")).explode("tag")[["item", "tag"]]
-    assert seen(LOG, tags=long)[0] == clean[0]
+    lists = ITEMS.assign(tag=ITEMS.tags.str.split("|"))
+    assert seen(LOG, tags=long)[0] == seen(LOG, tags=lists)[0] == clean[0]
 
 
 @pytest.mark.parametrize("options", [{"reward": "cosine"}, {"reward": "cosine", "repeats": False}])
@@ -229,7 +242,8 @@ def test_quotes_after_backslashes_are_never_garbled(title):
     ("name", "content", "options", "message"),
     [
         ("log.csv", text(header=False), {}, "has no header: it starts with '1, 2, "),
-        ("log.csv", text(header=False), {"columns": NAMES[:2]}, "has 2 names, .* has 3 fields"),
+        ("log.csv", text(header=False), {"columns": NAMES[:2]}, "2 columns are named, .* 3 fields"),
+        ("log.csv", text(), {"columns": "item,user,rating"}, "with user where item is named"),
         ("log.csv", text(separator="^"), {}, "has one column, .*; set separator"),
         ("log.jsonl", json_lines() + "{'user': 1}", {}, f"row {len(LOG) + 1} is not valid JSON"),
         ("log.jsonl", json_lines() + "null\n", {}, "is not a JSON object"),
@@ -257,9 +271,16 @@ def test_a_folders_interactions_are_found_by_their_columns(clean):
 
 @pytest.mark.parametrize(
     "ends",
-    [("_raw", "_clean"), ("_v1", "_v2"), (" (1)", " (2)"), ("-1", "-1 2"), ("_2020", "_old")],
+    [
+        ("_raw", "_clean"),
+        ("_10k", "_100k"),
+        ("_v1", "_v2"),
+        (" (1)", " (2)"),
+        ("-1", "-1 2"),
+        ("_2020", "_old"),
+    ],
 )
-@pytest.mark.parametrize("stem", ["ratings", "x"])
+@pytest.mark.parametrize("stem", ["ratings", "2024_x", "data1"])
 def test_versions_of_a_file_are_never_added_together(clean, stem, ends):
     write({f"{stem}{ends[0]}.csv": text(LOG[:100]), f"{stem}{ends[1]}.csv": text(LOG[100:])})
     with pytest.raises(InputError, match=r"not numbered shards .* set interactions to a pattern"):

@@ -91,6 +91,25 @@ def test_one_huge_amount_rates_as_the_highest_of_the_rest():
     assert build(huge).digest == build(top).digest == build(top, values="counts").digest
 
 
+def test_a_return_can_be_dropped_and_a_further_play_takes_nothing_away():
+    plays, options = LOG.assign(rating=2**LOG.rating), {"values": "counts", "split": "none"}
+    more = pd.concat([plays, plays.assign(rating=1), plays[:7].assign(rating=-plays.rating)])
+    with pytest.raises(InputError, match="set unrated: negative"):
+        recbandit.build(more, **options)
+    env = recbandit.build(more, unrated="negative", **options)
+    assert env.facts["dropped"] == {"unrated": 7}
+    assert sorted(env.held_out.values) == sorted(LOG.rating + 1)
+
+
+@pytest.mark.parametrize("cell", [2, -1, ""])
+def test_one_odd_cell_does_not_turn_misses_into_clicks(cell):
+    log = LOG.assign(rating=(LOG.rating // 5).astype(object).mask(LOG.index == 5, cell))
+    with pytest.raises(InputError, match="row 7: rating"):
+        build(log, values="clicks")
+    shares = build(log, values="clicks", unrated=[cell]).facts["data_ratings"]["shares"]
+    assert shares[1] == pytest.approx((LOG.rating.drop(5) == 5).mean())
+
+
 @pytest.fixture(scope="module")
 def events():
     """Everyone views items 0 to 4, often. Half buy item 5, and few others view it."""
@@ -163,6 +182,9 @@ BIG = LOG.user * 7_919_123_456_789_123 + 10**18
         BIG.astype(float),
         BIG.map("{:.1f}".format),
         BIG // 10**4 * 10**4,
+        BIG // 10**4 * 10,
+        BIG.astype(float).astype(int),
+        (LOG.user * 1000 + 1_234_560).map("{:.4e}".format),
     ],
 )
 def test_ids_that_lost_digits_are_refused(users):
@@ -191,5 +213,11 @@ def test_ids_that_kept_every_digit_are_restored(spell):
 
 
 def test_ids_that_only_look_like_floats_are_text():
-    for users in (BIG, "12e" + LOG.user.astype(str), "1." + LOG.user.astype(str)):
+    for users in (
+        BIG,
+        BIG // 4096 * 4096,
+        BIG // 10**6 * 10**6,
+        "12e" + LOG.user.astype(str),
+        "1." + LOG.user.astype(str),
+    ):
         assert set(build(LOG.assign(user=users)).user_ids) == set(users.astype(str))

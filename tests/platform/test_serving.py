@@ -237,6 +237,15 @@ def test_feedback_keeps_its_contexts_however_their_columns_are_spelt(rename):
     assert state_digest(resaved.policy) == state_digest(clean.policy)
 
 
+def test_a_new_items_tags_may_be_one_hot(returning):
+    tags, found = returning.catalogue.feature_names, []
+    for cells in ({"genres": [tags[:2]]}, {tag: [tag in tags[:2]] for tag in tags}, {}):
+        trained = recbandit.run(returning, "ucb", steps=9, seeds=1).trained
+        trained.learn(items=pd.DataFrame({"item": ["new"]} | cells))
+        found.append(trained.environment.arm_features[-1].tolist())
+    assert found[0] == found[1] != found[2]
+
+
 def test_a_writer_takes_up_anothers_changes_and_retires_only_what_it_meant_to(counter):
     other = recbandit.load_policy("live")
     counter.learn(items=pd.DataFrame({"item": ["0", "1", "new"]}))

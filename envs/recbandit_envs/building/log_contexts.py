@@ -10,6 +10,7 @@ import pyarrow as pa
 from recbandit_envs.core.arrays import Array, Floats, Ints
 from recbandit_envs.core.real_log import BLOCK_ROWS, NO_CATEGORY, LoggedRows
 from recbandit_envs.files.cells import is_number, normalise_text
+from recbandit_envs.files.lists import list_in
 from recbandit_envs.files.raw import RawRows
 from recbandit_envs.files.rows import Column
 
@@ -27,6 +28,13 @@ def holds_numbers(rows: RawRows, role: str) -> bool:
         distinct = rows.present(role).columns[role].distinct[:1000].to_pylist()
         filled = [text for text in distinct if text]
     return 2 * sum(map(is_number, filled)) > len(filled)
+
+
+def check_category(rows: RawRows, role: str) -> None:
+    """A vector in each cell would become as many categories as there are rows."""
+    for row, text in enumerate(rows.head(10).text(role).texts(role)):
+        if (found := list_in(text)) and (text.startswith('{"') or all(map(is_number, found))):
+            rows.refuse(role, row, "holds several values; give each its own column")
 
 
 class Categories(NamedTuple):

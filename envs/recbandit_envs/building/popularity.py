@@ -38,7 +38,7 @@ def choose_arms(arms: int | list[str], counts: Ints, ids: list[str]) -> Ints:
 def check_pairs(pairs: int, implicit: bool, repeats: bool) -> None:
     """Raise an InputError if that many users x arms is over a limit."""
     for applies, limit, kind in (
-        (implicit, MAX_IMPLICIT_PAIRS, "with clicks alone or liked"),
+        (implicit, MAX_IMPLICIT_PAIRS, "with clicks alone, events or liked"),
         (not repeats, MAX_REMEMBERED_PAIRS, "without repeats"),
     ):
         if applies and pairs > limit:

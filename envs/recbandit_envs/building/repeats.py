@@ -13,15 +13,15 @@ def distinct_pairs(ratings: Interactions) -> tuple[Ints, Ints, Ints]:
     return (distinct >> 32).astype(np.int32), distinct.astype(np.int32), pair_of
 
 
-def one_rating_each(pair_of: Ints, values: Floats, implicit: bool) -> Floats:
-    """Each pair's mean rating, or if `implicit` its highest: one like or purchase is enough."""
-    if not implicit:  # Rounded, so that the order of a sum has no effect.
+def one_rating_each(pair_of: Ints, values: Floats, by_highest: bool) -> Floats:
+    """Each pair's mean rating, or its highest, where a further view or play takes nothing away."""
+    if not by_highest:  # Rounded, so that the order of a sum has no effect.
         return (np.bincount(pair_of, values) / np.bincount(pair_of)).round(9)
     highest = np.full(pair_of.max() + 1, -np.inf)
     np.maximum.at(highest, pair_of, values)
     return highest
 
 
-def without_repeats(ratings: Interactions, implicit: bool) -> Interactions:
+def without_repeats(ratings: Interactions, by_highest: bool) -> Interactions:
     users, items, pair_of = distinct_pairs(ratings)
-    return Interactions(users, items, one_rating_each(pair_of, ratings.values, implicit))
+    return Interactions(users, items, one_rating_each(pair_of, ratings.values, by_highest))

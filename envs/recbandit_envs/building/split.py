@@ -57,7 +57,7 @@ class SplitRatings:
 
 
 def split_ratings(
-    blocks: list[Ratings], later: list[Ratings], options: RatingsOptions
+    blocks: list[Ratings], later: list[Ratings], options: RatingsOptions, are_counts: bool
 ) -> SplitRatings:
     """If there are `later` ratings, `blocks` are the history. Otherwise a share of them are.
 
@@ -108,7 +108,7 @@ def split_ratings(
     else:
         ends = _least(users[~in_history], first_times[~in_history], len(user_ids))
         kept = ~in_history[pair_of] | ((times <= ends[rows.users]) & (times < LATER))
-    values = one_rating_each(pair_of[kept], rows.values[kept], options.is_implicit)
+    values = one_rating_each(pair_of[kept], rows.values[kept], options.is_implicit or are_counts)
     left_out = (len(activity) - len(ranked), int(np.count_nonzero(~kept)))
     ratings = Interactions(users, items, values)
     return SplitRatings(user_ids, item_ids, ratings, in_history, oldest_first, *left_out, dates)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.arrays import Floats, Mask
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.cells import MISSING, is_among, normalise_text
 from recbandit_envs.files.rows import Column, Rows
@@ -64,9 +64,14 @@ class ValueRule:
         given = (options.get("unrated", ()), options.get("event_weights"))
         return cls((feedback.low, feedback.high), doublings, decimal, *given)
 
-    @property
-    def unrated_numbers(self) -> list[float]:
-        return [code for code in self.unrated if not isinstance(code, str | None)]
+    def is_unrated_text(self, texts: pa.Array) -> Mask:
+        """Any way to write a missing value stands for them all."""
+        words = {(code or "").lower() for code in self.unrated if isinstance(code, str | None)}
+        return is_among(pc.utf8_lower(texts), [*words, *MISSING * bool(words & set(MISSING))])
+
+    def is_unrated(self, values: Floats) -> Mask:
+        codes = [code for code in self.unrated if not isinstance(code, str | None)]
+        return np.isin(values, codes) | ((values < 0) & ("negative" in self.unrated))
 
     def rated(self, rows: Rows, dropped: Counter[str]) -> Rows:
         """The rows that have a rating. The others are counted in `dropped`."""
@@ -79,11 +84,8 @@ class ValueRule:
         if not (self.unrated and "rating" in rows.columns):
             return rows
         before = len(rows)
-        words = {(code or "").lower() for code in self.unrated if isinstance(code, str | None)}
-        words |= set(MISSING) if words.intersection(MISSING) else set()
-        texts = pc.utf8_lower(rows.columns["rating"].distinct)
-        rows = rows.without("rating", is_among(texts, words))
-        rows = rows.without("rating", np.isin(self._numbers(rows).distinct, self.unrated_numbers))
+        rows = rows.without("rating", self.is_unrated_text(rows.columns["rating"].distinct))
+        rows = rows.without("rating", self.is_unrated(self._numbers(rows).distinct))
         dropped["unrated"] += before - len(rows)
         return rows
 
@@ -101,7 +103,8 @@ class ValueRule:
             return Column(np.ones(1), np.zeros(len(rows), np.int32))
         values, codes = self._numbers(rows)
         if self.doublings:
-            rows.require("rating", values >= 0, f"is negative, so it is no count; {UNRATED_ADVICE}")
+            advice = "to drop such rows, as for returns, set unrated: negative"
+            rows.require("rating", values >= 0, f"is not a count; {advice}")
             return Column(self.doublings.rate(values), codes)
         low, high = self.scale or (-MAX_RATING, MAX_RATING)
         advice = UNRATED_ADVICE if self.scale else f"{COUNTS_ADVICE}; {UNRATED_ADVICE}"
@@ -115,5 +118,7 @@ class ValueRule:
         except InputError as error:
             if str(error).endswith("is empty"):
                 raise InputError(f'{error}; to drop such rows, set unrated: [""]') from None
-            advice = f"; {UNRATED_ADVICE}" * str(error).endswith("is not a number")
-            raise InputError(f"{error}{advice}") from None
+            if str(error).endswith("is not a number"):
+                advice = "if the column holds words, give it as event_column, with event_weights"
+                raise InputError(f"{error}; {UNRATED_ADVICE}; {advice}") from None
+            raise

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from recbandit_envs.building.engine import Engine
 from recbandit_envs.core.errors import InputError
@@ -18,58 +20,77 @@ from recbandit_envs.files.rows import Rows
 
 MOST_CHANGES = 0.1
 """A column describes items if at most this share of them have a second value, as after a rename."""
+MOST_REPEATS = 0.05
+"""Of the rows in a table of items."""
 
 
 @dataclass
 class ItemCells:
-    pairs: dict[str, set[tuple[str, str]]] = field(default_factory=lambda: defaultdict(set))
-    """By role, each item's id with each different text that it has there. None is empty."""
+    tables: dict[str, pa.Table] = field(default_factory=dict)
+    """By role, each `item` with each different `text` that it has there. None is empty."""
     rows: int = 0
 
     @classmethod
     def of(cls, blocks: Iterable[Rows]) -> Self:
-        cells = cls()
+        found, count = defaultdict(list), 0
         for rows in blocks:
             ids, items = rows.columns["id"]
             for role, (texts, codes) in rows.columns.items():
-                keys = np.unique(items * np.int64(len(texts)) + codes)
-                found = (ids.take(keys // len(texts)), texts.take(keys % len(texts)))
-                pairs = zip(*(side.to_pylist() for side in found), strict=True)
-                cells.pairs[role].update(pair for pair in pairs if pair[1])
-            cells.rows += len(rows)
-        return cells
+                keys = pc.unique(items * np.int64(len(texts)) + codes).to_numpy()
+                pairs = {
+                    "item": ids.take(keys // len(texts)),
+                    "text": texts.take(keys % len(texts)),
+                }
+                found[role].append(pa.table(pairs).filter(pc.not_equal(pairs["text"], "")))
+                # Merging now and then bounds the memory, at a cost that stays linear.
+                if sum(map(len, found[role])) > 4 * len(found[role][0]):
+                    found[role] = [_distinct(found[role])]
+            count += len(rows)
+        return cls({role: _distinct(pairs) for role, pairs in found.items()}, count)
 
     def merge(self, other: Self) -> Self:
-        for role, pairs in other.pairs.items():
-            self.pairs[role] |= pairs
+        for role, table in other.tables.items():
+            self.tables[role] = _distinct([self.tables.get(role, table[:0]), table])
         self.rows += other.rows
         return self
 
+    def pairs(self, role: str) -> tuple[list[str], list[str]]:
+        """The items and their texts, with each item's texts in alphabetical order."""
+        if role not in self.tables:
+            return [], []
+        table = self.tables[role].sort_by([("item", "ascending"), ("text", "ascending")])
+        return table["item"].to_pylist(), table["text"].to_pylist()
+
     def by_item(self, role: str) -> dict[str, str]:
-        """Of several texts, the first in alphabetical order."""
-        return dict(sorted(self.pairs.get(role, ()), reverse=True))
+        return dict(zip(*self.pairs(role), strict=True))
 
     def describes_items(self, role: str) -> bool:
         """As opposed to rows, as the title of a review does."""
-        items = len({item for item, _ in self.pairs[role]})
-        return len(self.pairs[role]) - items <= MOST_CHANGES * min(items, self.rows - items)
+        items = pc.count_distinct(self.tables[role]["item"]).as_py()
+        return len(self.tables[role]) - items <= MOST_CHANGES * min(items, self.rows - items)
+
+
+def _distinct(pairs: list[pa.Table]) -> pa.Table:
+    return pa.concat_tables(pairs).group_by(["item", "text"], use_threads=False).aggregate([])
 
 
 def listed_cells(shards: Sequence[Table], wanted: ColumnSelection, dialect: Dialect) -> ItemCells:
-    """From a table of items. One may be listed again, but only with the same cells."""
-    blocks, seen = list(tables.read(shards, wanted, dialect)), dict[str, tuple[str, ...]]()
+    """From a table of items. If many are listed again with other cells, the ids are wrong."""
+    blocks = list(tables.read(shards, wanted, dialect))
     for rows in blocks:
         rows.filled("id")
-        texts = (rows.texts(role) for role in ("id", *sorted(rows.columns)))
-        for row, cells in enumerate(zip(*texts, strict=True)):
-            if seen.setdefault(cells[0], cells) != cells:
-                raise InputError(
-                    f"{rows.locate(row)}: id {cells[0]!r:.60} is listed twice; if the table has a "
-                    "row for each of an item's tags, give it as tags, with items: none"
-                )
-    if not seen:
+    if not (cells := ItemCells.of(blocks)).rows:
         raise InputError(f"{tables.name_of(shards[0])} lists no items")
-    return ItemCells.of(blocks)
+    seen: dict[str, tuple[str, ...]] = {}
+    for rows in blocks if len(cells.tables["id"]) < (1 - MOST_REPEATS) * cells.rows else ():
+        texts = (rows.texts(role) for role in ("id", *sorted(rows.columns)))
+        for row, record in enumerate(zip(*texts, strict=True)):
+            if seen.setdefault(record[0], record) != record:
+                raise InputError(
+                    f"{rows.locate(row)}: id {record[0]!r:.60} is listed twice; check "
+                    "items_id_column, or if each row is one tag, give it as tags, with items: none"
+                )
+    return cells
 
 
 def joined_cells(
@@ -82,7 +103,7 @@ def joined_cells(
         return [part for table in shards for part in tables.split(table, wanted, dialect)]
 
     def kept(cells: ItemCells) -> list[str]:
-        return [role for role in cells.pairs if role in asked or cells.describes_items(role)]
+        return [role for role in cells.tables if role in asked or cells.describes_items(role)]
 
     # A look at the first rows spares a pass over all of them, if every column varies.
     first = next((rows for part in parts(names) for rows in part.filled()), None)
@@ -91,7 +112,7 @@ def joined_cells(
     if set(roles) <= {"id"} and "id" not in asked:
         return ItemCells(rows=start.rows)
     cells = Engine().aggregate(_cells_in, parts(roles))
-    return ItemCells({role: cells.pairs[role] for role in kept(cells)}, cells.rows)
+    return ItemCells({role: cells.tables[role] for role in kept(cells)}, cells.rows)
 
 
 def _cells_in(parts: Sequence[Part]) -> ItemCells:

@@ -17,10 +17,11 @@ from recbandit_envs.datasets.items import year_in_title
 from recbandit_envs.datasets.tag_lists import split_tags
 from recbandit_envs.datasets.tags import TagOptions
 from recbandit_envs.files import columns, tables
-from recbandit_envs.files.cells import MISSING
+from recbandit_envs.files.cells import MISSING, as_flag
 from recbandit_envs.files.columns import records, select
 from recbandit_envs.files.header import ColumnSelection, matching
 from recbandit_envs.files.layout import ColumnNames, Dialect
+from recbandit_envs.files.lists import list_in
 from recbandit_envs.files.tables import Table, TableOption
 
 LONG_TABLE_OPTIONS = {"tags_id_column", "tags_join_column", "tag_column", "weight_column"}
@@ -29,8 +30,10 @@ TITLE_NAMES = (*columns.TITLE_NAMES, "item_name", "product_name", "movie_title",
 YEAR_NAMES = ("year", "release_year", "year_of_publication")
 TAGS_NAMES = (*columns.TAGS_NAMES, "class")
 TAG_NAMES = ("tag", "tag_name", "genre", "tag_id")
-_SET, _UNSET = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no", *MISSING}
-"""The cells of a one-hot column."""
+HEADER_ADVICE = (
+    "Add one, or name its columns in their order with items_columns, from id, title, year, tags "
+    "and any other word"
+)
 Tagged = Iterator[tuple[str, str, float]]
 """Items, tags and weights."""
 
@@ -89,7 +92,7 @@ class ItemOptions(TagOptions, Dialect):
             )
         chosen, thinned, notes = self.choose_tags(tagged)
         titles, years = cells.by_item("title"), cells.by_item("year")
-        ids = sorted(cells.by_item("id"))
+        ids = cells.pairs("id")[0]
         found = {i: _year(years.get(i, "")) or year_in_title(titles.get(i, "")) for i in ids}
         rows = [(item, titles.get(item, item), chosen.get(item, [])) for item in ids]
         dated = {item: year for item, year in found.items() if year}
@@ -97,6 +100,8 @@ class ItemOptions(TagOptions, Dialect):
         roles = {role: names[role] for role in ("id", "title", "year") if role in names}
         taken = roles | ({"tags": listed(tags)} if tags else {})
         notes = [columns_note("items'", taken)] * bool(ids) + notes
+        if inputs["items"] and (again := cells.rows - len(ids)):
+            notes.append(f"{again:,} rows list an item again. It has the tags of all its rows.")
         own = {f"{role}_column".replace("id_", "items_id_"): n for role, n in roles.items()}
         own |= {"tags_column": tags[0]} if len(tags) == 1 else {}
         return Items(list(rows), dated, thinned, list(names.values()), own, notes)
@@ -115,8 +120,9 @@ class ItemOptions(TagOptions, Dialect):
             else (*columns.ID_NAMES, *columns.MORE_ITEM_NAMES)
         )
         usual = {"title": TITLE_NAMES, "year": YEAR_NAMES, "tags_join": ()}
-        wanted = select(self, {"id": ids}, usual, "columns" if is_joined else "items_columns")
-        wanted = replace(wanted, options={**wanted.options, "id": "items_id_column"})
+        wanted = select(self, {"id": ids}, usual)
+        keys = {**wanted.options, "id": "items_id_column"}
+        wanted = replace(wanted, options=keys, header_advice=HEADER_ADVICE)
         names = tables.names_in(shards[0], wanted, dialect)
 
         header = tables.header_of(shards[0], wanted, dialect)
@@ -140,21 +146,18 @@ class ItemOptions(TagOptions, Dialect):
             cells = joined_cells(shards, names, asked | ({"id"} if inputs["tags"] else set()), self)
         else:
             cells = listed_cells(shards, wanted.plus(tag_names), dialect)
-        return cells, {role: name for role, name in names.items() if role in cells.pairs}
+        return cells, {role: name for role, name in names.items() if role in cells.tables}
 
     def _tags_from_cells(self, cells: ItemCells, names: Mapping[str, str]) -> Tagged:
         """A one-hot column is a tag itself. Any other lists tags."""
         columns = {role: name for role, name in names.items() if role.startswith("tags ")}
         for role, name in columns.items():
-            pairs = sorted(cells.pairs[role])
-            texts = [text for _, text in pairs]
+            items, texts = cells.pairs(role)
             if len(columns) > 1 and _are_flags(texts):
-                yield from ((item, name, 1) for item, text in pairs if text.lower() in _SET)
-                continue
-            for (item, _), tags in zip(
-                pairs, split_tags(texts, self.tag_separator, name), strict=True
-            ):
-                yield from ((item, tag, 1) for tag in tags)
+                lists = [[name] * bool(as_flag(text)) for text in texts]
+            else:
+                lists = split_tags(texts, self.tag_separator, name)
+            yield from ((i, tag, 1) for i, tags in zip(items, lists, strict=True) for tag in tags)
 
     def _tags_from_table(self, shards: list[Table], cells: ItemCells, id_name: str) -> Tagged:
         """From a table that has a row for each item and tag."""
@@ -163,16 +166,23 @@ class ItemOptions(TagOptions, Dialect):
         wanted = select(self, required, {"weight": ("weight", "count", "relevance")})
         wanted = replace(wanted, options={**wanted.options, "id": "tags_id_column"})
         items = defaultdict(list)
-        for item, key in cells.pairs["tags_join" if self.tags_join_column else "id"]:
+        for item, key in zip(
+            *cells.pairs("tags_join" if self.tags_join_column else "id"), strict=True
+        ):
             items[key].append(item)
         matched = False
         for rows in tables.read(shards, wanted, self.with_columns()):
             weighted = "weight" in rows.columns
             weights = rows.numbers("weight", self.decimal).values() if weighted else None
             for row, (key, tag) in enumerate(records([rows], "id", "tag")):
+                listed_tags = list_in(tag)
                 for item in items.get(key, ()):
                     matched = True
-                    yield item, tag, 1 if weights is None else weights[row]
+                    weight = 1 if weights is None else weights[row]
+                    yield from (
+                        (item, each, weight)
+                        for each in ([tag] if listed_tags is None else listed_tags)
+                    )
         if not matched:
             advice = "the id columns may not match: check tags_id_column and tags_join_column"
             raise InputError(f"no tag belongs to a listed item; {advice}")
@@ -190,8 +200,8 @@ def _one_hot_columns(
 
 
 def _are_flags(texts: Sequence[str]) -> bool:
-    distinct = {text.lower() for text in texts}
-    return distinct <= _SET | _UNSET and not distinct <= set(MISSING)
+    distinct = {text for text in set(texts) if text.lower() not in MISSING}
+    return bool(distinct) and all(as_flag(text) is not None for text in distinct)
 
 
 def _year(cell: str) -> int | None:

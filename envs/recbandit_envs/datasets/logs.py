@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from recbandit_envs.building.engine import Engine
-from recbandit_envs.building.log_contexts import holds_numbers
+from recbandit_envs.building.log_contexts import check_category, holds_numbers
 from recbandit_envs.building.log_environment import log_environment
 from recbandit_envs.building.log_rows import LogParser, NumberedPart
 from recbandit_envs.building.periods import Calendar
@@ -23,6 +23,7 @@ from recbandit_envs.files import columns, tables
 from recbandit_envs.files.feature_columns import feature_name
 from recbandit_envs.files.header import ColumnSelection, matches, matching, normalise_name
 from recbandit_envs.files.layout import Dialect
+from recbandit_envs.files.parts import bundled
 from recbandit_envs.files.tables import Table, TableOption
 from recbandit_envs.world.environment import Environment
 
@@ -95,11 +96,13 @@ class Logs(Recipe, LogColumns):
         codes = matching(self.category_columns, list(contexts.values()), tables.name_of(first))
         numeric = [r for r in contexts if contexts[r] not in codes and holds_numbers(sample, r)]
         categorical = [role for role in contexts if role not in numeric]
+        for role in categorical:
+            check_category(sample, role)
         del sample
 
         reading = (self.scale, self.decimal, self.time_format, self.periods is not None)
         parser = LogParser(numeric, categorical, *reading)
-        numbered = [NumberedPart(*pair) for pair in enumerate(parts)]
+        numbered = [NumberedPart(*pair) for pair in enumerate(bundled(parts))]
         blocks = engine.aggregate(parser.collect, numbered, PART_BYTES)
         numeric, categorical = (
             [feature_name(contexts[role]) for role in roles] for roles in (numeric, categorical)
@@ -123,6 +126,8 @@ class Logs(Recipe, LogColumns):
         if {"step", "period"} <= set(header) and "time" not in taken:  # As a run's log has.
             taken |= {role: header.index(role) for role in ("step", "period")}
         others = [name for at, name in enumerate(header) if name and at not in taken.values()]
+        objects = {name.rpartition(".")[0] for name in others}  # In JSON, their keys are columns.
+        others = [name for name in others if name not in objects]
         for role, at in taken.items():
             if normalise_name(header[at]) in map(normalise_name, self.context_columns):
                 raise InputError(f"context_columns: {header[at]} is the log's {role}")

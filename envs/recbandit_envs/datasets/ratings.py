@@ -42,7 +42,7 @@ from recbandit_envs.files import columns, tables
 from recbandit_envs.files.cells import EARLIEST_UNIX_TIME, NO_TIME, normalise_text
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ColumnSelection
-from recbandit_envs.files.parts import Part
+from recbandit_envs.files.parts import Part, bundled
 from recbandit_envs.world.environment import Environment
 
 Code = Annotated[float | str | None, Field(union_mode="left_to_right")]
@@ -96,6 +96,7 @@ class RatingsRecipe(Recipe, RatingsOptions):
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
         data = self.read(inputs)
         values = replace(data.reading.values, unrated=self.unrated)
+        data = replace(data, parts=bundled(data.parts))
         data = replace(
             data, reading=replace(data.reading, values=values, as_dates=self.needs_dates)
         )
@@ -159,9 +160,9 @@ class RatingsRecipe(Recipe, RatingsOptions):
         found, feedback, facts = self._read_all(aggregate, data)
         histogram = +found.histogram
         if self.liked is not None and not self.liked <= max(histogram):
-            raise InputError(f"liked: no rating is {self.liked:g} or more")
+            raise InputError(f"liked: no rating is {self.liked:g} or more. {facts['notes'][0]}")
 
-        split = split_ratings(found.blocks[:earlier], found.blocks[earlier:], self)
+        split = split_ratings(found.blocks[:earlier], found.blocks[earlier:], self, feedback.counts)
         facts["notes"] += self._split_notes(split, found.blocks)
         found.blocks.clear()
         catalogue = self._catalogue(items or [(item, item, []) for item in split.item_ids])

@@ -7,7 +7,10 @@ from typing import TypeVar
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.folder import File
 
-_VERSION = re.compile(r"((?<![a-z])(v|ver|version|rev|copy|backup|bak)[\W_]*\d+|\(\d+\)| \d)$")
+_VERSION = re.compile(
+    r"((?<![a-z])(v|ver|version|rev|copy|backup|bak)[\W_]*\d+|\(\d+\)| \d|\d[a-z]+)$"
+)
+"""The end of `ratings_v2`, `ratings (1)`, `ratings 2` or `ratings_100k`."""
 T = TypeVar("T")
 
 

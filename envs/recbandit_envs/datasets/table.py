@@ -1,5 +1,6 @@
 """A user's own interactions, with or without a table of items."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ from recbandit_envs.datasets.accounts import columns_note
 from recbandit_envs.datasets.item_tables import ItemOptions
 from recbandit_envs.datasets.ratings import RatingsRecipe
 from recbandit_envs.files import columns, tables
-from recbandit_envs.files.cells import normalise_text
+from recbandit_envs.files.cells import as_flag, normalise_text
 from recbandit_envs.files.columns import select
 from recbandit_envs.files.folder import File, Folder
 from recbandit_envs.files.header import ColumnSelection, matches
@@ -31,13 +32,21 @@ IDS = {
     "item": (*columns.ITEM_NAMES, *columns.MORE_ITEM_NAMES),
 }
 COUNT_NAMES = ("count", "plays", "play_count", "listen_count", "hours")
-RATING_NAMES = (*columns.RATING_NAMES, *COUNT_NAMES[2:], "overall", "book_rating")
+RATING_NAMES = (
+    *columns.RATING_NAMES,
+    *columns.CLICK_NAMES[2:],
+    *COUNT_NAMES[2:],
+    "overall",
+    "book_rating",
+    "label",
+)
 EVENT_NAMES = ("event", "event_type", "event_name", "action", "behavior", "behavior_type")
 TIME_NAMES = (*columns.TIME_NAMES, "datetime", "created_at", "event_time", "unix_review_time")
 _WITHOUT_RATINGS = (
     "if each row is a click, set values: clicks",
     "for amounts, such as time or money, set rating_column and values: counts",
 )
+_NOT_INTEREST = "impression|shown|display|skip|dislike|remove"
 Weight = Annotated[float, Field(ge=0, le=MAX_RATING)]
 
 
@@ -60,6 +69,8 @@ class UserTables(RatingsRecipe, ItemOptions):
     def _check_values(self) -> Self:
         if self.scale and (self.values not in (None, "ratings") or self.scale[0] >= self.scale[1]):
             raise ValueError("scale is [lowest, highest], and applies only with values: ratings")
+        if self.rating_column == "none" and not self.is_click_log:
+            raise ValueError("rating_column: none applies only with values: clicks")
         if (weights := self.event_weights) is not None:
             for key in sorted(self.named & {"rating_column", "values", "scale", "unrated"}):
                 raise ValueError(f"{key} does not apply with event_weights, which give the ratings")
@@ -103,6 +114,10 @@ class UserTables(RatingsRecipe, ItemOptions):
     def read(self, inputs: Inputs) -> Dataset:
         wanted = self._wanted(first := inputs["ratings"][0], self.reads_times)
         names = tables.names_in(first, wanted, self)
+        if "rating" in names:  # A shard without it would be taken for clicks alone.
+            wanted = replace(
+                wanted, required={"rating": wanted.optional.get("rating", ()), **wanted.required}
+            )
         parts = [part for table in inputs["ratings"] for part in tables.split(table, wanted, self)]
         items = self.read_items(inputs, names, self.needs_tags)
         no_item = set(PLACEHOLDERS).difference(item for item, _, _ in items.rows)
@@ -171,14 +186,13 @@ class UserTables(RatingsRecipe, ItemOptions):
         return wanted
 
     def _flag_column(self, table: Table) -> tuple[str, ...]:
-        """A column such as `value` is the click if it holds only 0 and 1, and otherwise is not."""
-        wanted = replace(select(self, IDS, {}), optional={"rating": columns.RATING_NAMES})
+        """A column such as `value` is the click if it is mostly 0 and 1, and otherwise is not."""
+        wanted = replace(select(self, IDS, {}), optional={"rating": RATING_NAMES})
         rows = tables.first_rows(table, wanted, self)
-        if rows and "rating" in rows.arrays:
-            with suppress(InputError):
-                if set(rows.present("rating").numbers("rating").distinct) <= {0, 1}:
-                    return columns.RATING_NAMES
-        return ()
+        texts = rows.present("rating").texts("rating") if rows and "rating" in rows.arrays else []
+        cells = Counter(as_flag(text) for text in texts if text)
+        is_mostly = cells[True] and cells[False] and 2 * cells[None] < cells.total()
+        return RATING_NAMES if cells and (is_mostly or not cells[None]) else ()
 
     def _event_advice(self, table: Table) -> str:
         wanted = select(self, IDS, {"event": EVENT_NAMES})
@@ -187,8 +201,9 @@ class UserTables(RatingsRecipe, ItemOptions):
         counts = Counter[str]()
         for rows in tables.read([table], wanted, self):  # The rarest matter most.
             counts.update(rows.columns["event"].counts())
-        events = [name for name, _ in counts.most_common(8)]
-        example = ", ".join(
-            f"{name:.40}: {rank}" for rank, name in enumerate(filter(None, events), 1)
+        events = [name for name, _ in counts.most_common(8) if name]
+        liked = [name for name in events if not re.search(_NOT_INTEREST, name, re.IGNORECASE)]
+        weights = (f"{e:.40}: {liked.index(e) + 1 if e in liked else 0}" for e in events)
+        return (
+            f"to say what each event is worth, set event_weights, such as {{{', '.join(weights)}}}"
         )
-        return f"to say what each event is worth, set event_weights, such as {{{example}}}"

@@ -13,7 +13,8 @@ def split_tags(cells: Sequence[str], separator: str | None, column: str = "") ->
     lists = {cell: tags for cell in set(cells) if (tags := list_in(cell)) is not None}
     plain = [cell for cell in cells if cell not in lists]
     mark = separator or _separator(plain, " " if column.endswith(":token_seq") else "")
-    return [lists[cell] if cell in lists else _split(cell, mark) for cell in cells]
+    lists |= {cell: _split(cell, mark) for cell in set(plain)}
+    return [lists[cell] for cell in cells]
 
 
 def _separator(cells: Sequence[str], spaces: str) -> str:

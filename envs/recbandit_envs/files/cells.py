@@ -85,6 +85,13 @@ def is_number(text: str) -> bool:
     return any(_parse_number(text, mark) is not None for mark in ".,")
 
 
+@lru_cache(maxsize=2**8)
+def as_flag(text: str) -> bool | None:
+    """None unless it is a way to write 0 or 1."""
+    value = _parse_number(text, ".")
+    return bool(value) if value in (0, 1) else None
+
+
 def _parse_number(text: str, mark: str) -> float | None:
     """The value of `text` with this decimal mark: NaN if it is empty, None if it is invalid."""
     if not text:

@@ -26,7 +26,7 @@ MORE_ITEM_NAMES: tuple[str, ...] = (
 MORE_ITEM_NAMES += ("business_id", "parent_asin", "asin", "isbn", "sku")
 """A build also tries these, and records what it took."""
 RATING_NAMES = ("rating", "score", "stars", "count", "plays", "clicked", "click", "value")
-CLICK_NAMES = ("clicked", "click")
+CLICK_NAMES = ("clicked", "click", "is_click", "is_clicked")
 TIME_NAMES = ("timestamp", "time", "date")
 TITLE_NAMES = ("title", "name")
 TAGS_NAMES = ("tags", "genres", "categories", "genre", "category")
@@ -50,10 +50,7 @@ def candidate_names(chosen: str | None, defaults: Sequence[str]) -> Sequence[str
 
 
 def select(
-    options: object,
-    required: Mapping[str, Sequence[str]],
-    optional: Mapping[str, Sequence[str]],
-    names_option: str = "columns",
+    options: object, required: Mapping[str, Sequence[str]], optional: Mapping[str, Sequence[str]]
 ) -> ColumnSelection:
     """From each role's usual names, and any attribute of `options` such as `time_column`.
 
@@ -67,7 +64,9 @@ def select(
         elif chosen is None:
             others[role] = usual
     keys = {role: f"{role}_column" for role in needed}
-    return ColumnSelection(needed, others, options=keys, names_option=names_option)
+    roles = ", ".join([*required, *optional][:6])
+    advice = f"{ColumnSelection.header_advice}, from {roles} and any other word"
+    return ColumnSelection(needed, others, options=keys, header_advice=advice)
 
 
 def records(blocks: Iterable[Rows], *names: str) -> Iterator[tuple[str, ...]]:

@@ -78,13 +78,15 @@ class TextPart(Part):
             raise InputError(f"cannot read {file}: {error}") from None
 
     def _parse(self, content: Any, skip: int, on_ragged_row: Any) -> Any:
-        layout = self.layout
+        layout, most = self.layout, lines.PART_BYTES + 2**20
         columns = sorted({str(position) for position in layout.positions.values()})
         return csv.open_csv(
             content,
             csv.ReadOptions(
                 use_threads=False,  # Threads would lose the row numbers.
-                block_size=lines.PART_BYTES + 2**20,
+                block_size=min(most, 4 * self.size + 2**12)
+                if self.lines.file.is_seekable
+                else most,
                 skip_rows=skip,
                 column_names=[str(position) for position in range(layout.column_count)],
             ),

@@ -48,11 +48,18 @@ class File:
     def _codec(self) -> str | None:
         return CODECS.get(str(self).rpartition(".")[2].lower())
 
+    @property
+    def _is_blank(self) -> bool:
+        size = self.location.size()
+        return not size or (size < 100 and not any(map(bytes.strip, self.chunks())))
+
     def pieces(self) -> list[tuple["File", dict[str, str]]]:
         """Itself, or a folder's files in order, each with the cells that its partition gives."""
         if self.member or self.location.is_file():
             return [(self, {})]
-        found = [(File(location), cells) for location, cells in pieces_of(self.location)]
+        every = ((File(location), cells) for location, cells in pieces_of(self.location))
+        if not (found := [(file, cells) for file, cells in every if not file._is_blank]):
+            raise InputError(f"{self} holds no files with rows")
         return sorted(found, key=lambda piece: natural_sort_key(piece[0]))
 
     def stream(self) -> Any:

@@ -74,8 +74,8 @@ class ColumnSelection:
     """For some roles, what else a user can do if the table has no such column."""
     excluded: Sequence[str] = ()
     """Columns that `others` leaves out."""
-    names_option: str = "columns"
-    """The option that names the columns of a file without a header."""
+    header_advice: str = "Add one, or name its columns in their order with columns"
+    """For a file that has no header."""
 
     def plus(self, names: Mapping[str, str]) -> Self:
         """Requiring these columns too, given by role."""
@@ -105,6 +105,8 @@ class ColumnSelection:
                 names = " or ".join(f"'{name}'" for name in spellings[:3])
                 advice = f"name it with {self.options[role]}, as " if role in self.options else ""
                 otherwise = f". Or, {self.advice[role]}" if role in self.advice else ""
+                if not (positions or otherwise) and self.options:
+                    otherwise = f". Is that no header? {self.header_advice}"
                 raise InputError(
                     f"{where} has no {role} column ({names}); {advice}"
                     f"its columns are {', '.join(header)!s:.300}{otherwise}"

@@ -1,6 +1,8 @@
 """Ids that went through a float or a spreadsheet: restored if no digit is lost, or else refused."""
 
+import math
 import re
+from collections.abc import Callable, Collection
 from decimal import Decimal
 
 import numpy as np
@@ -16,7 +18,7 @@ PLACEHOLDERS = (
 )
 """What tools write where there is no id. Case matters, since Nan is also a name."""
 _FLOAT = r"^-?(\d{16,}\.0+|\d([.,]\d+)?[eE]\+\d{1,3}|\d\.\d+E\d{1,3})$"
-_CUT_TO_15_DIGITS = re.compile(r"-?[1-9]\d{14}00+")
+_LONG = re.compile(r"-?[1-9]\d{15,39}")
 _DAMAGED = (
     "has lost digits to a spreadsheet or a float, so different ids may now be the same; "
     "export the data again, with ids as text or as integers"
@@ -40,24 +42,34 @@ def whole_ids(texts: pa.Array, parsed: pa.Array) -> pa.Array:
         values = np.abs(parsed.to_numpy(zero_copy_only=False))
         for position in np.flatnonzero(np.spacing(values) > 1)[:1]:
             raise BadCell(int(position), _DAMAGED)
-    # A spreadsheet keeps 15 digits. Chance will not make so many ids end in zeros just there.
-    long = [text for text in texts[:50].to_pylist() if len(text.lstrip("-")) > 16]
-    is_cut = len(long) >= 10 and all(map(_CUT_TO_15_DIGITS.fullmatch, long))
-    if is_cut and any(text.lstrip("-")[14] != "0" for text in long):
-        raise BadCell(texts[:50].to_pylist().index(long[0]), _DAMAGED)
+    first = texts[:50].to_pylist()
+    long = {abs(int(text)): text for text in first if _LONG.fullmatch(text)}
+    if _are_rounded(long, 10, lambda n: len(str(n)) - 15) or _are_rounded(
+        long, 2, lambda n: n.bit_length() - 53
+    ):
+        raise BadCell(first.index(next(iter(long.values()))), _DAMAGED)
     if not (_may_hold(texts, b"+") or _may_hold(texts, b".")):
         return texts
     is_float = pc.match_substring_regex(texts, _FLOAT)
-    restored = [_whole(texts[at].as_py(), int(at)) for at in np.flatnonzero(is_float)]
+    positions = np.flatnonzero(is_float).tolist()
+    restored = [_whole(texts[at].as_py(), at, 2 * len(positions) > len(texts)) for at in positions]
     return pc.replace_with_mask(texts, is_float, pa.array(restored, pa.string()))
 
 
-def _whole(text: str, position: int) -> str:
-    """R and Java leave out only zeros. A spreadsheet's `E+`, and C's six digits, leave out any."""
+def _are_rounded(ids: Collection[int], base: int, lost_digits: Callable[[int], int]) -> bool:
+    """Whether too many for chance end in zeros, just past what a spreadsheet or a float keeps."""
+    grains = {n: base ** lost_digits(n) for n in ids if lost_digits(n) > 0}
+    is_unlikely = math.prod(grains.values()) >= 10**6 and len(grains) >= 5
+    on_grain = all(n % grain == 0 for n, grain in grains.items())
+    return is_unlikely and on_grain and any(n % (grain * base) for n, grain in grains.items())
+
+
+def _whole(text: str, position: int, is_usual: bool) -> str:
+    """R and Java leave out only zeros, from the odd id. A spreadsheet and C round every one."""
     value = Decimal(text.replace(",", "."))
     _, digits, exponent = value.as_tuple()
-    is_rounded = int(exponent) > 0 and ("E+" in text or ("e+" in text and len(digits) == 6))
-    if is_rounded or abs(value) >= 2**53:
+    is_cs = "e+" in text and (3 if is_usual else 6) <= len(digits) <= 6
+    if (int(exponent) > 0 and ("E+" in text or is_cs)) or abs(value) >= 2**53:
         raise BadCell(position, _DAMAGED)
     return str(int(value)) if value == int(value) else text
 

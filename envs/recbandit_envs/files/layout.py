@@ -3,7 +3,7 @@
 import codecs
 import csv
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Annotated, Literal, Self
@@ -117,20 +117,41 @@ def _header(
 def _first_row(
     file: File, lines: list[str], names: list[str], separators: list[str]
 ) -> tuple[int, str, list[str]]:
-    """The first line that is not a comment must have a cell for each name, and no other."""
-    is_data = [line.strip() and not line.startswith(("#", "%", "sep=")) for line in lines]
-    skip = next((number for number, flag in enumerate(is_data) if flag), 0)
-    splits = list(_splits(lines[skip : skip + 1], separators))
-    for _, separator, cells in splits:
-        if len(cells) >= len(names) and not any(cells[len(names) :]):
-            is_header = any(map(matches, cells, names)) and not any(map(is_number, cells))
-            padded = [name.strip() for name in names] + cells[len(names) :]
-            return skip + is_header, separator, padded
-    fields = next((len(cells) for _, _, cells in splits if len(cells) > 1), 1)
+    """The data starts at the first line with a cell for each name, unless that is a header.
+
+    What is above it must be a title or a comment, and so have no numbers for cells.
+    """
+    rows = {s: [cells for _, _, cells in _splits(lines, [s])] for s in separators}
+
+    def fits(cells: list[str]) -> bool:
+        return len(cells) >= len(names) and not any(cells[len(names) :])
+
+    separator = max(separators, key=lambda each: sum(map(fits, rows[each])))
+    for skip, cells in enumerate(rows[separator]):
+        has_numbers = any(is_number(cell) for cell in cells if cell)
+        if lines[skip].startswith(("# ", "% ")) or not any(cells[1:] if names[1:] else cells):
+            continue
+        if fits(cells):
+            below = rows[separator][skip + 1 : skip + 2]
+            is_header = not has_numbers and _is_header(file, cells, names, *below)
+            return skip + is_header, separator, [n.strip() for n in names] + cells[len(names) :]
+        if has_numbers:
+            break
+    line = next((line for line in lines if any(map(str.isdigit, line))), lines[0])
+    fields = next((len(cells) for _, _, cells in _splits([line], separators) if cells[1:]), 1)
     raise InputError(
-        f"{file}, row {skip + 1}: columns has {len(names)} names, but {lines[skip].strip()!r:.80} "
-        f"has {fields} fields; {'name them all' if fields > 1 else 'set separator'}"
+        f"{file}: {len(names)} columns are named, but {line.strip()!r:.80} has {fields} fields; "
+        f"{'name them all' if fields > 1 else 'set separator'}"
     )
+
+
+def _is_header(file: File, cells: list[str], names: list[str], below: Sequence[str] = ()) -> bool:
+    for cell, name in zip(cells, names, strict=False):
+        if cell and not matches(cell, name) and any(matches(cell, other) for other in names):
+            raise InputError(
+                f"{file} has a header, with {cell} where {name} is named; leave out the names"
+            )
+    return any(map(matches, cells, names)) or any(is_number(cell) for cell in below if cell)
 
 
 def _splits(lines: list[str], separators: list[str]) -> Iterator[tuple[int, str, list[str]]]:
@@ -166,12 +187,12 @@ def check_header(file: File, names: list[str], wanted: ColumnSelection) -> None:
     """If `names` has none of the required columns, the cause may be that it is no header."""
     if not wanted.required or wanted.found(names).keys() & wanted.required.keys():
         return
-    if any(name and is_number(name) for name in (names if names[1:] else names[0].split())):
-        raise InputError(
-            f"{file} has no header: it starts with {', '.join(names)!r:.80}. Add one, or name its "
-            f"{'columns' if names[1:] else 'separator, and its columns'} in order with "
-            f"{wanted.names_option}, from {', '.join([*wanted.required, *wanted.optional][:6])} "
-            "and any other word for a column to leave out"
-        )
-    if len(names) == 1 < len(wanted.required):
+    has_numbers = any(
+        name and is_number(name) for name in (names if names[1:] else names[0].split())
+    )
+    if len(names) == 1 < len(wanted.required) and not has_numbers:
         raise InputError(f"{file} has one column, {names[0]!r:.80}; set separator")
+    if has_numbers:
+        raise InputError(
+            f"{file} has no header: it starts with {', '.join(names)!r:.80}. {wanted.header_advice}"
+        )

@@ -20,7 +20,9 @@ _NAME_KEYS = ("name", "tag", "label", "title", "value", "description")
 
 def list_in(cell: str) -> list[str] | None:
     """Lists inside it are flattened. None if the cell is no list."""
-    if not _LIST.fullmatch(cell):
+    if cell == "character(0)":  # R's empty one.
+        return []
+    if not _LIST.fullmatch(cell) or re.search(r"\]\s*[|;]\s*\[", cell):
         return None
     with suppress(ValueError, RecursionError):
         return list(_names(json.loads(cell)))

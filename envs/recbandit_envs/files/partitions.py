@@ -10,28 +10,21 @@ from recbandit_envs.core.location import Location
 SUFFIXES = ("csv", "tsv", "parquet", "jsonl", "ndjson", "json", "inter", "pq", "txt", "dat")
 """Those of a table, in order of preference."""
 _TABLE = re.compile(rf".*\.({'|'.join(SUFFIXES)})(\.(gz|bz2|zst))?", re.IGNORECASE)
-_PIECE = re.compile(r"(part|data)[-._]?\d|[^=]+=|[0-9a-f]{32}-\d|\d+[-._]")
+_PIECE = re.compile(r"part[-._]?\d|[^=]+=|[0-9a-f]{32}-\d|(data_|\d+_part_)?[-_\d]+(\.|$)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_partitioned(location: Location) -> bool:
     """Whether it is a folder that holds one table, as opposed to a dataset's several."""
     names = [] if location.is_file() else [child.name for child in location.children()]
-    if not (pieces := [name for name in names if not name.startswith("_")]):
-        return False
-    return (
-        "_SUCCESS" in names
-        or bool(_TABLE.fullmatch(location.name))
-        or all(map(_PIECE.match, pieces))
-    )
+    pieces = [name for name in names if not name.startswith("_")]
+    return bool(pieces and (_TABLE.fullmatch(location.name) or all(map(_PIECE.match, pieces))))
 
 
 def pieces_of(folder: Location) -> list[tuple[Location, dict[str, str]]]:
     """Its files, each with the cells that folders such as `year=2024` give all of its rows."""
     found = list(_walk(folder, {}))
-    if not (found := [piece for piece in found if _TABLE.fullmatch(piece[0].name)] or found):
-        raise InputError(f"{folder} holds no files with rows")
-    return found
+    return [piece for piece in found if _TABLE.fullmatch(piece[0].name)] or found
 
 
 def _walk(folder: Location, cells: dict[str, str]) -> Iterator[tuple[Location, dict[str, str]]]:
@@ -45,5 +38,5 @@ def _walk(folder: Location, cells: dict[str, str]) -> Iterator[tuple[Location, d
             key, is_column, value = map(unquote, child.name.partition("="))
             more = {key: "" if value == _HIVE_NULL else value} if is_column else {}
             yield from _walk(child, cells | more)
-        elif child.size():
+        else:
             yield child, cells

@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from recbandit_envs.core.errors import InputError
+from recbandit_envs.files import lines
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.raw import RawRows
 from recbandit_envs.files.rows import Rows
@@ -78,6 +81,40 @@ class PartitionPart(Part):
         for block in self.part.raw(rows):
             more = {role: pa.repeat(text, len(block)) for role, text in self.cells.items()}
             yield replace(block, arrays=block.arrays | more)
+
+
+@dataclass(frozen=True)
+class Bundle(Part):
+    """Small parts, whose blocks are joined, since every block has a fixed cost."""
+
+    parts: Sequence[Part]
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    def raw(self, rows: int = RAW_ROWS) -> Iterator[RawRows]:
+        blocks = (block for part in self.parts for block in part.raw(rows))
+        for _, alike in groupby(blocks, lambda block: block.kind):
+            waiting, count = list[RawRows](), 0
+            for block in alike:
+                waiting.append(block)
+                if (count := count + len(block)) >= rows:
+                    yield RawRows.joined(waiting)
+                    waiting, count = [], 0
+            yield from [RawRows.joined(waiting)] if waiting else ()
+
+
+def bundled(parts: Sequence[Part]) -> list[Part]:
+    """With each run of small parts as one."""
+    enough = max(1, lines.PART_BYTES // 4)
+    ends = np.cumsum([part.size or enough for part in parts]) // enough
+    runs = np.split(np.arange(len(parts)), np.flatnonzero(np.diff(ends)) + 1)
+    return [
+        Bundle([parts[at] for at in run]) if run[1:].size else parts[run[0]]
+        for run in runs
+        if run.size
+    ]
 
 
 def arrow_parts(table: Table, columns: Mapping[str, str]) -> list[ArrowPart]:

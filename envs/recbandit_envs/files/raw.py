@@ -4,7 +4,7 @@
 so these are cast by Arrow. Whatever Arrow refuses goes to `Rows`, which names the bad cell.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NoReturn
@@ -28,6 +28,25 @@ class RawRows:
 
     def __len__(self) -> int:
         return len(next(iter(self.arrays.values())))
+
+    @property
+    def kind(self) -> object:
+        """What blocks must share to be `joined`."""
+        return [(role, array.type) for role, array in self.arrays.items()], self.semicolon_separated
+
+    @classmethod
+    def joined(cls, blocks: Sequence["RawRows"]) -> "RawRows":
+        if len(blocks) == 1:
+            return blocks[0]
+        starts, places = np.cumsum([0, *map(len, blocks)]), [block.locate for block in blocks]
+
+        def locate(row: int) -> str:
+            block = int(starts.searchsorted(row, "right")) - 1
+            return places[block](row - int(starts[block]))
+
+        roles = blocks[0].arrays
+        arrays = {role: pa.concat_arrays([b.arrays[role] for b in blocks]) for role in roles}
+        return cls(arrays, locate, blocks[0].semicolon_separated)
 
     def take(self, kept: Mask) -> "RawRows":
         arrays = {role: array.filter(kept) for role, array in self.arrays.items()}

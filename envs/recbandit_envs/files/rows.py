@@ -146,7 +146,7 @@ def as_text(array: pa.Array, name: str, locate: Callable[[int], str], is_code: b
     except pa.ArrowException:
         problem = f"{name} holds {array.type}, which cannot be read as text or numbers"
         raise InputError(f"{locate(0)}: {problem}") from None
-    if is_code and not pa.types.is_integer(distinct.type):
+    if is_code:
         texts = without_point(texts)
         if name in ID_ROLES:
             rows = Rows({name: Column(texts, codes)}, locate)

@@ -111,7 +111,7 @@ def _names(
     layout = None
     if not isinstance(piece, File):
         header = piece.column_names
-    elif piece.name.endswith((".parquet", ".pq")):
+    elif piece.name.endswith((".parquet", ".pq")) or _is_bare_parquet(piece):
         header = open_parquet(piece).schema_arrow.names
     elif piece.name.endswith(_JSON):
         header = keys_in(piece, dialect.encoding)
@@ -121,6 +121,11 @@ def _names(
         header, layout = find_layout(piece, wanted, dialect)
     own = ["" if name.startswith("__index_level") or name in cells else name for name in header]
     return [*own, *cells], layout
+
+
+def _is_bare_parquet(file: File) -> bool:
+    """Athena and BigQuery give their files no suffix."""
+    return "." not in file.name and next(file.chunks(4), b"") == b"PAR1"
 
 
 def _positions(

@@ -150,9 +150,12 @@ class FeedbackReader:
             problem = "has no weight; give a column named reward, which is 0 for a miss"
             rows.require("reward", ~np.isnan(values) | events.is_empty("reward"), problem)
             return values
-        values = rows.numbers("reward", self.options.decimal)
-        codes = self._rule.unrated_numbers if self._is_rating else []
-        return np.where(np.isin(values, codes), np.nan, values)
+        if not (self._is_rating and self._rule.unrated):
+            return rows.numbers("reward", self.options.decimal)
+        texts, codes = rows.text("reward").columns["reward"]
+        values, is_rated = np.full(len(rows), np.nan), ~self._rule.is_unrated_text(texts)[codes]
+        values[is_rated] = rows.take(is_rated).numbers("reward", self.options.decimal)
+        return np.where(self._rule.is_unrated(values), np.nan, values)
 
     def _rewards(self, rows: RawRows, values: Floats) -> Floats:
         """A column of ratings or counts becomes rewards as it did in the build."""

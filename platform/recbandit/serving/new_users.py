@@ -88,7 +88,7 @@ def from_histories(environment: Environment, history: Any, text: Mapping[str, An
     rows, items, values = map(np.concatenate, zip(*blocks, strict=True))
     given = Interactions(rows, items, values)
     if environment.history or environment.held_out:  # Only the first paper counts a repeat again.
-        given = without_repeats(given, environment.implicit)
+        given = without_repeats(given, environment.implicit or feedback.counts)
     rule = ContextRule._make(getattr(environment, name) for name in ContextRule._fields)
     contexts = rule.contexts(given, len(users))
     arms = np.array([catalogue.positions[item] for item in environment.arm_ids])
