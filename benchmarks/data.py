@@ -70,7 +70,7 @@ def real(name):
 
 
 def real_table(name):
-    """A real dataset's `user`, `item` and perhaps `rating` and `time`. Nothing can stand in."""
+    """A real dataset's `user`, `item` and perhaps `rating`, `event` and `time`."""
     file, columns, options = {
         "ml-100k": ("u.data", "user item rating time", {"sep": "\t", "header": None}),
         "ml-1m": ("ratings.dat", "user _ item __ rating ___ time", {"sep": ":", "header": None}),
@@ -78,7 +78,7 @@ def real_table(name):
         "jester": ("ratings.csv.gz", "user item rating", {}),
         "lastfm": ("user_artists.dat", "user item rating", {"sep": "\t"}),
         "kuairec": ("likes.csv.gz", "user item", {}),
-        "deskdrop": ("users_interactions.csv.gz", "time _ item user", {}),
+        "deskdrop": ("users_interactions.csv.gz", "time event item user", {}),
     }[name]
     if not (real(name) / file).exists():
         raise SystemExit(f"this benchmark needs {name}/{file} in RECBANDIT_TEST_DATA")

@@ -26,6 +26,8 @@ def tables():
     yield "ml-100k, 5 stars as a click", ratings.assign(rating=ratings.rating // 5), CLICKS
     for name in ("kuairec", "deskdrop"):
         yield f"{name}, clicks alone", data.real_table(name), CLICKS
+    weights = {"view": 1, "like": 3, "bookmark": 3}
+    yield "deskdrop, weighted events", data.real_table("deskdrop"), {"event_weights": weights}
 
 
 def headroom(source, **options):

@@ -3,10 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
+from recbandit_envs.building.dataset import round_ratings
 from recbandit_envs.building.outliers import suspected_code
 from recbandit_envs.building.recipe import Inputs
-from recbandit_envs.building.values import ValueRule
+from recbandit_envs.building.values import OTHER_EVENT, ValueRule
 from recbandit_envs.core.catalogue import Feedback
+from recbandit_envs.core.errors import InputError
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import matches
 
@@ -56,3 +60,20 @@ def scale_notes(feedback: Feedback, rule: ValueRule, histogram: Counter[float]) 
         if (code := suspected_code(histogram)) is not None:
             share = f"{histogram[code] / histogram.total():.0%} of the ratings are {code:g}"
             yield f"{share}. If that means no rating, set unrated: [{code:g}]."
+
+
+def account_for_events(rule: ValueRule, seen: Sequence[float], dropped: Counter[str]) -> list[str]:
+    """Count the events that have no weight as one cause in `dropped`, and name them.
+
+    If a weight then goes unused, its event is probably misspelt, which is an InputError.
+    """
+    causes = [cause for cause in dropped if cause.startswith(OTHER_EVENT)]
+    if not (causes and rule.event_weights):
+        return []
+    causes.sort(key=lambda cause: (-dropped[cause], cause))
+    dropped[OTHER_EVENT] = sum(map(dropped.pop, causes))
+    others = listed([cause.removeprefix(f"{OTHER_EVENT} ") for cause in causes])
+    for event, weight in rule.event_weights.items():
+        if weight and round_ratings(np.array(weight)) not in seen:
+            raise InputError(f"event_weights: no event is {event!r:.60}; others are {others}")
+    return [f"These events have no weight: {others}."]

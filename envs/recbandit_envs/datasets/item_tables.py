@@ -175,14 +175,11 @@ class ItemOptions(TagOptions, Dialect):
             weighted = "weight" in rows.columns
             weights = rows.numbers("weight", self.decimal).values() if weighted else None
             for row, (key, tag) in enumerate(records([rows], "id", "tag")):
-                listed_tags = list_in(tag)
+                tags = [tag] if (listed_tags := list_in(tag)) is None else listed_tags
+                weight = 1 if weights is None else weights[row]
                 for item in items.get(key, ()):
                     matched = True
-                    weight = 1 if weights is None else weights[row]
-                    yield from (
-                        (item, each, weight)
-                        for each in ([tag] if listed_tags is None else listed_tags)
-                    )
+                    yield from ((item, each, weight) for each in tags)
         if not matched:
             advice = "the id columns may not match: check tags_id_column and tags_join_column"
             raise InputError(f"no tag belongs to a listed item; {advice}")

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from recbandit_envs.building.collection import Collection, Collector
 from recbandit_envs.building.contextual import contextual_environment
 from recbandit_envs.building.cosine import cosine_environment
-from recbandit_envs.building.dataset import Dataset, Ratings, round_ratings
+from recbandit_envs.building.dataset import Dataset, Ratings
 from recbandit_envs.building.engine import Engine
 from recbandit_envs.building.genres import genre_environment
 from recbandit_envs.building.options import RatingsOptions
@@ -30,12 +30,12 @@ from recbandit_envs.building.recipe import (
 from recbandit_envs.building.sample import FIDELITY_RATINGS
 from recbandit_envs.building.split import SplitRatings, split_ratings
 from recbandit_envs.building.tally import Aggregator, Periods, Tally
-from recbandit_envs.building.values import OTHER_EVENT, ValueRule
+from recbandit_envs.building.values import ValueRule
 from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.facts import Facts
 from recbandit_envs.core.options import OneOrMany
-from recbandit_envs.datasets.accounts import listed, scale_notes
+from recbandit_envs.datasets.accounts import account_for_events, scale_notes
 from recbandit_envs.datasets.shards import require_one_table
 from recbandit_envs.datasets.user_files import find_tables
 from recbandit_envs.files import columns, tables
@@ -95,11 +95,11 @@ class RatingsRecipe(Recipe, RatingsOptions):
 
     def build(self, inputs: Inputs, engine: Engine) -> Environment:
         data = self.read(inputs)
+        if self.unrated and data.reading.values.event_weights:
+            raise InputError("unrated does not apply to events; give those to drop no weight")
         values = replace(data.reading.values, unrated=self.unrated)
-        data = replace(data, parts=bundled(data.parts))
-        data = replace(
-            data, reading=replace(data.reading, values=values, as_dates=self.needs_dates)
-        )
+        reading = replace(data.reading, values=values, as_dates=self.needs_dates)
+        data = replace(data, parts=bundled(data.parts), reading=reading)
         is_first_paper = self.reward == "cosine" and self.repeats and not self.has_history
         if self.task == "genres" or is_first_paper:
             built = self._from_totals(data, engine)
@@ -123,7 +123,8 @@ class RatingsRecipe(Recipe, RatingsOptions):
         """The papers' environments need only sums, so their memory does not follow the ratings."""
         catalogue = self._catalogue(data.having_features(or_tags=self.task != "genres"))
         periods = self._periods(data, catalogue) if self.task == "genres" else None
-        sample_size = np.inf if self.is_click_log and not periods else FIDELITY_RATINGS
+        are_hits = self.is_click_log or data.reading.values.event_weights
+        sample_size = np.inf if are_hits and not periods else FIDELITY_RATINGS
 
         def aggregate(data: Dataset) -> Tally:
             aggregator = Aggregator.of(data, catalogue, sample_size, periods)
@@ -213,10 +214,7 @@ class RatingsRecipe(Recipe, RatingsOptions):
     ) -> tuple[Feedback, Facts]:
         """The rating scale, and the facts of what was read."""
         seen, are_hits = sorted(histogram), self.is_click_log or bool(rule.event_weights)
-        others = _merge_other_events(dropped)
-        for event, weight in (rule.event_weights or {}).items() if others else ():
-            if weight and round_ratings(np.array(weight)) not in seen:
-                raise InputError(f"event_weights: no event is {event!r:.60}; others are {others}")
+        event_notes = account_for_events(rule, seen, dropped)
         if len(seen) == 1 and not (are_hits and seen[0] > 0):
             advice = "if each row is a click, use format: table with values: clicks"
             raise InputError(f"every rating is {seen[0]:g}, so there is nothing to learn; {advice}")
@@ -226,8 +224,7 @@ class RatingsRecipe(Recipe, RatingsOptions):
         is_unsigned = (rule.doublings or are_hits) and "feedback" not in self.model_fields_set
         signed = self.feedback == "signed" and not is_unsigned
         feedback = Feedback(low, high, signed, bool(rule.doublings))
-        notes = list(scale_notes(feedback, rule, histogram))
-        notes += [f"These events have no weight: {others}."] * bool(others)
+        notes = [*scale_notes(feedback, rule, histogram), *event_notes]
         facts: Facts = {"ratings": histogram.total(), "dropped": dict(dropped), "notes": notes}
         return feedback, facts | ({"unit": rule.doublings.unit or 1.0} if rule.doublings else {})
 
@@ -239,13 +236,3 @@ class RatingsRecipe(Recipe, RatingsOptions):
             raise InputError("no item has a release year; try periods: rating-year or rating-month")
         years = np.array([data.years.get(item, 0) for item in catalogue.ids])
         return Periods(self.calendar, years - 1)  # The calendar starts at the year 1.
-
-
-def _merge_other_events(dropped: Counter[str]) -> str:
-    """Count the events that have no weight as one cause, and list their names."""
-    causes = sorted(
-        (c for c in dropped if c.startswith(OTHER_EVENT)), key=lambda c: (-dropped[c], c)
-    )
-    if causes:
-        dropped[OTHER_EVENT] = sum(map(dropped.pop, causes))
-    return listed([cause.removeprefix(f"{OTHER_EVENT} ") for cause in causes])

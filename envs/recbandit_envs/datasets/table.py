@@ -1,82 +1,31 @@
 """A user's own interactions, with or without a table of items."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from recbandit_envs.building.dataset import Dataset, RatingsParser
 from recbandit_envs.building.recipe import Inputs, Source
-from recbandit_envs.building.values import MAX_RATING, Doublings, ValueRule
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.location import Location
 from recbandit_envs.datasets import user_files as files
 from recbandit_envs.datasets.accounts import columns_note
+from recbandit_envs.datasets.interactions import InteractionOptions
 from recbandit_envs.datasets.item_tables import ItemOptions
 from recbandit_envs.datasets.ratings import RatingsRecipe
-from recbandit_envs.files import columns, tables
-from recbandit_envs.files.cells import as_flag, normalise_text
-from recbandit_envs.files.columns import select
+from recbandit_envs.files import tables
 from recbandit_envs.files.folder import File, Folder
-from recbandit_envs.files.header import ColumnSelection, matches
 from recbandit_envs.files.ids import PLACEHOLDERS
 from recbandit_envs.files.parts import Part
 from recbandit_envs.files.tables import Table, TableOption
 
-IDS = {
-    "user": (*columns.USER_NAMES, *columns.MORE_USER_NAMES),
-    "item": (*columns.ITEM_NAMES, *columns.MORE_ITEM_NAMES),
-}
-COUNT_NAMES = ("count", "plays", "play_count", "listen_count", "hours")
-RATING_NAMES = (
-    *columns.RATING_NAMES,
-    *columns.CLICK_NAMES[2:],
-    *COUNT_NAMES[2:],
-    "overall",
-    "book_rating",
-    "label",
-)
-EVENT_NAMES = ("event", "event_type", "event_name", "action", "behavior", "behavior_type")
-TIME_NAMES = (*columns.TIME_NAMES, "datetime", "created_at", "event_time", "unix_review_time")
-_WITHOUT_RATINGS = (
-    "if each row is a click, set values: clicks",
-    "for amounts, such as time or money, set rating_column and values: counts",
-)
-_NOT_INTEREST = "impression|shown|display|skip|dislike|remove"
-Weight = Annotated[float, Field(ge=0, le=MAX_RATING)]
 
-
-class UserTables(RatingsRecipe, ItemOptions):
+class UserTables(RatingsRecipe, InteractionOptions, ItemOptions):
     signature = ("interactions*", "ratings*.csv", "ratings*.tsv", "ratings*.parquet")
 
     interactions: TableOption = Field(None, exclude=True)
-    user_column: str | None = None
-    item_column: str | None = None
-    rating_column: str | None = None
-    time_column: str | None = None
-    time_format: str | None = None
-    values: Literal["ratings", "counts", "clicks"] | None = None
-    """By default they are ratings, unless their column is named like a count."""
-    scale: tuple[float, float] | None = None
-    event_column: str | None = None
-    event_weights: dict[str, Weight] | None = None
-
-    @model_validator(mode="after")
-    def _check_values(self) -> Self:
-        if self.scale and (self.values not in (None, "ratings") or self.scale[0] >= self.scale[1]):
-            raise ValueError("scale is [lowest, highest], and applies only with values: ratings")
-        if self.rating_column == "none" and not self.is_click_log:
-            raise ValueError("rating_column: none applies only with values: clicks")
-        if (weights := self.event_weights) is not None:
-            for key in sorted(self.named & {"rating_column", "values", "scale", "unrated"}):
-                raise ValueError(f"{key} does not apply with event_weights, which give the ratings")
-            if not any(weights.values()) or len(set(map(normalise_text, weights))) < len(weights):
-                raise ValueError("event_weights lists each event once, and some must be above 0")
-        return self
 
     @property
     def reads_times(self) -> bool:
@@ -105,14 +54,8 @@ class UserTables(RatingsRecipe, ItemOptions):
         tags = [] if self.tags is None else files.find_tables(source, self.tags)
         return {"ratings": ratings, "items": items, "tags": tags}
 
-    def has_ids(self, file: File) -> bool:
-        """Whether it has a column of users and one of items."""
-        with suppress(InputError):
-            return bool(tables.names_in(file, select(self, IDS, {}), self))
-        return False
-
     def read(self, inputs: Inputs) -> Dataset:
-        wanted = self._wanted(first := inputs["ratings"][0], self.reads_times)
+        wanted = self.selection(first := inputs["ratings"][0], self.reads_times, self.needs_dates)
         names = tables.names_in(first, wanted, self)
         if "rating" in names:  # A shard without it would be taken for clicks alone.
             wanted = replace(
@@ -122,7 +65,8 @@ class UserTables(RatingsRecipe, ItemOptions):
         items = self.read_items(inputs, names, self.needs_tags)
         no_item = set(PLACEHOLDERS).difference(item for item, _, _ in items.rows)
         no_ids = {"user": PLACEHOLDERS, "item": sorted(no_item)}
-        reading = RatingsParser(self._rule(names), self.time_format, placeholders=no_ids)
+        rule = self.value_rule(names, self.liked is not None)
+        reading = RatingsParser(rule, self.time_format, placeholders=no_ids)
 
         read = {*names.values(), *(() if inputs["items"] else items.read)}
         unread = [name for name in tables.header_of(first, wanted, self) if name not in read]
@@ -133,14 +77,16 @@ class UserTables(RatingsRecipe, ItemOptions):
         return Dataset(items.rows, parts, reading, items.years, notes, items.thinned, taken)
 
     def held_out_parts(self, table: Table) -> Sequence[Part]:
-        return tables.split(table, self._wanted(table, with_times=False), self)
+        return tables.split(table, self.selection(table, with_times=False), self)
 
     def check(self, ratings: int, dropped: Counter[str], data: Dataset) -> None:
         total = ratings + dropped["unknown_item"] + dropped["no_features"]
         if 2 * dropped["unknown_item"] > total:
             listed = {item for item, _, _ in data.items}
             ids = (i for p in data.parts for rows in p for i in rows.columns["item"].distinct)
-            unknown = next(item for item in map(str, ids) if item not in listed)
+            unknown = next(
+                (item for item in map(str, ids) if item not in listed), "one in held_out"
+            )
             raise InputError(
                 f"of {total:,} interactions, {dropped['unknown_item']:,} name an item that is not "
                 f"listed, such as {unknown!r:.60}, where the items have {data.items[0][0]!r:.60}. "
@@ -153,57 +99,3 @@ class UserTables(RatingsRecipe, ItemOptions):
                 "The id columns may not match: check tags_id_column and tags_join_column"
             )
         super().check(ratings, dropped, data)
-
-    def _rule(self, names: dict[str, str]) -> ValueRule:
-        if self.event_weights:
-            scale = (0.0, max(self.event_weights.values()))
-            return ValueRule(scale, event_weights=self.event_weights)
-        if self.is_click_log:
-            advice = "if each row is a click, set rating_column: none; for amounts, values: counts"
-            return ValueRule((0.0, 1.0), decimal=self.decimal, off_scale=f"is not 0 or 1; {advice}")
-        is_named = any(matches(names["rating"], name) for name in COUNT_NAMES)
-        is_plain = self.values or self.scale or self.liked is not None
-        are_counts = self.values == "counts" or (is_named and not is_plain)
-        return ValueRule(self.scale, Doublings() if are_counts else None, self.decimal)
-
-    def _wanted(self, table: Table, with_times: bool) -> ColumnSelection:
-        required, optional = dict[str, Sequence[str]](IDS), dict[str, Sequence[str]]()
-        if with_times:
-            (required if self.needs_dates else optional)["time"] = TIME_NAMES
-        if self.event_weights:
-            required["event"] = EVENT_NAMES
-        elif self.event_column:
-            raise InputError(f"event_column needs weights; {self._event_advice(table)}")
-        elif self.is_click_log:
-            optional["rating"] = columns.CLICK_NAMES + self._flag_column(table)
-        else:
-            required["rating"] = RATING_NAMES
-        wanted = select(self, required, optional)
-        header = tables.header_of(table, wanted, self)
-        if wanted.required.keys() - wanted.found(header) == {"rating"} and not self.rating_column:
-            advice = "; ".join(filter(None, [self._event_advice(table), *_WITHOUT_RATINGS]))
-            return replace(wanted, advice={"rating": advice})
-        return wanted
-
-    def _flag_column(self, table: Table) -> tuple[str, ...]:
-        """A column such as `value` is the click if it is mostly 0 and 1, and otherwise is not."""
-        wanted = replace(select(self, IDS, {}), optional={"rating": RATING_NAMES})
-        rows = tables.first_rows(table, wanted, self)
-        texts = rows.present("rating").texts("rating") if rows and "rating" in rows.arrays else []
-        cells = Counter(as_flag(text) for text in texts if text)
-        is_mostly = cells[True] and cells[False] and 2 * cells[None] < cells.total()
-        return RATING_NAMES if cells and (is_mostly or not cells[None]) else ()
-
-    def _event_advice(self, table: Table) -> str:
-        wanted = select(self, IDS, {"event": EVENT_NAMES})
-        if "event" not in tables.names_in(table, wanted, self):
-            return ""
-        counts = Counter[str]()
-        for rows in tables.read([table], wanted, self):  # The rarest matter most.
-            counts.update(rows.columns["event"].counts())
-        events = [name for name, _ in counts.most_common(8) if name]
-        liked = [name for name in events if not re.search(_NOT_INTEREST, name, re.IGNORECASE)]
-        weights = (f"{e:.40}: {liked.index(e) + 1 if e in liked else 0}" for e in events)
-        return (
-            f"to say what each event is worth, set event_weights, such as {{{', '.join(weights)}}}"
-        )
