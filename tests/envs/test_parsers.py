@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -18,15 +19,16 @@ from recbandit_envs.files.cells import BadCell, to_numbers, to_times
 from recbandit_envs.files.columns import records
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ColumnSelection
+from recbandit_envs.files.lists import list_in
 from support import write
 
 WANTED = ColumnSelection({"a": ["a"], "b": ["b"]})
 cell = st.text(st.sampled_from('ab07 ,;|\t"\n\\é'), min_size=1, max_size=6).map(lambda t: f"x{t}y")
 
 
-def read(content):
-    write({"t.csv": content})
-    return list(records(tables.read([File(Location.of("t.csv"))], WANTED), "a", "b"))
+def read(content, name="t.csv"):
+    write({name: content})
+    return list(records(tables.read([File(Location.of(name))], WANTED), "a", "b"))
 
 
 @given(
@@ -44,6 +46,32 @@ def test_any_written_table_is_read_back(rows, separator, ending):
 def test_any_bytes_give_rows_or_a_message(noise, start):
     with suppress(InputError):
         assert all(len(row) == 2 for row in read(start + noise))
+
+
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=5,
+)
+
+
+@given(st.lists(st.fixed_dictionaries({"a": json_values, "b": json_values}) | json_values))
+def test_any_json_gives_rows_or_a_message(values):
+    with suppress(InputError):
+        rows = read("\n".join(map(json.dumps, values)), "t.jsonl")
+        assert len(rows) <= len(values)
+
+
+@given(
+    st.lists(cell | st.sampled_from(["'", "a'b", "[a]"]), min_size=1),
+    st.sampled_from([str, json.dumps]),
+)
+def test_any_written_list_is_read_back(elements, spell):
+    assert list_in(spell(elements)) == elements
+
+
+def test_a_cell_of_stray_marks_is_read_at_once():
+    assert len(list_in("['" + "\\" * 500 + "x]")) == 1
 
 
 @given(st.integers(-(10**9), 10**9), st.sampled_from(["", ",", " "]), st.booleans())

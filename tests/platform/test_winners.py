@@ -39,9 +39,13 @@ class Greedy(recbandit.Policy):
 
 
 @pytest.fixture
-def sweep(ray_cluster, ratings, request):
-    """Runs a spec in `out`, where an earlier one has left `random` as the winner."""
-    name = request.node.name
+def sweep(ray_cluster, ratings, tmp_path_factory, monkeypatch):
+    """Runs a spec in `out`, where an earlier one has left `random` as the winner.
+
+    The tests share that folder, so only the first has to run the trials of `random`.
+    """
+    (folder := tmp_path_factory.getbasetemp() / (name := "winners")).mkdir(exist_ok=True)
+    monkeypatch.chdir(folder)
 
     def run(*policies):
         films = {"source": str(ratings), "reward": "cosine", "arms": 5}

@@ -187,9 +187,7 @@ def check_header(file: File, names: list[str], wanted: ColumnSelection) -> None:
     """If `names` has none of the required columns, the cause may be that it is no header."""
     if not wanted.required or wanted.found(names).keys() & wanted.required.keys():
         return
-    has_numbers = any(
-        name and is_number(name) for name in (names if names[1:] else names[0].split())
-    )
+    has_numbers = any(map(is_number, filter(None, names if names[1:] else "".join(names).split())))
     if len(names) == 1 < len(wanted.required) and not has_numbers:
         raise InputError(f"{file} has one column, {names[0]!r:.80}; set separator")
     if has_numbers:

@@ -13,8 +13,9 @@ _LIST = re.compile(
 )
 """JSON, Python and numpy, PostgreSQL, R, and Spark."""
 _WRAPPERS = re.compile(r"np\.str_(?=\()|\b(array|list)(?=\(\[)|,\s*dtype=[^)]*|^\w+(?=\()")
-_QUOTED = r"""(?P<quote>['"])(?P<quoted>(\\.|.)*?)(?P=quote)(?=[\s,\])}]|$)"""
+_QUOTED = r"""(?P<quote>['"])(?P<quoted>(\\.|[^\\])*?)(?P=quote)(?=[\s,\])}]|$)"""
 _ELEMENT = re.compile(rf"[\s,\[{{(]*({_QUOTED}[\])}}]*|(?P<bare>[^,\[\]{{}}]*)[\]}}]*)", re.DOTALL)
+_ESCAPE = re.compile(r"""\\(['"\\nrt]|x[0-9a-f]{2}|u[0-9a-c][0-9a-f]{3})""")
 _NAME_KEYS = ("name", "tag", "label", "title", "value", "description")
 
 
@@ -33,7 +34,11 @@ def list_in(cell: str) -> list[str] | None:
     if re.fullmatch(r"[\d\s]*", inside):
         return inside.split()
     found = (element["quoted"] or element["bare"] or "" for element in _ELEMENT.finditer(inside))
-    return [re.sub(r"\\(.)", r"\1", tag) for tag in found if tag.strip(" )")]
+    return [_ESCAPE.sub(_unescaped, tag) for tag in found if tag.strip(" )")]
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return escape[0].encode().decode("unicode_escape")
 
 
 def _names(value: Any) -> Iterator[str]:
