@@ -60,7 +60,7 @@ NESTED = "".join(
         ("log.csv", "sep=,\n" + text(header=False).replace("\n", ",\n"), {"columns": NAMES}),
         ("log.csv", text(LOG, "~~").encode("utf-16"), {"separator": "~~", "encoding": "utf-16"}),
         ("log.jsonl", json_lines(), {}),
-        ("log.json.gz", gzip.compress(json_lines(LOG.astype(float)).encode()), {}),
+        ("log.json.gz", gzip.compress(json_lines(LOG.astype(float)).encode(), mtime=0), {}),
         ("log.ndjson", "\ufeff" + json_lines().replace("\n", "\r\n\r\n"), {}),
         ("log.json", LOG.to_json(orient="records", indent=2), {}),
         ("log.jsonl", NESTED, {}),
