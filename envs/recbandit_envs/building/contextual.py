@@ -68,7 +68,8 @@ def contextual_environment(
     history, held_out = (by_arm.take(rows[split.in_history[rows] == side]) for side in (1, 0))
 
     if implicit:
-        hits = Counter(rewards.values[rows].tolist())
+        paid, times = np.unique(rewards.values[rows], return_counts=True)
+        hits = Counter(dict(zip(paid.tolist(), times.tolist(), strict=True)))
         hits[0.0] += users * len(arms) - len(rows)
         histogram = {1.0 if options.liked is not None else feedback.high: 0, **hits}
     data_ratings = histogram_of(histogram)

@@ -78,7 +78,7 @@ class ValueRule:
         if self.event_weights and "event" in rows.columns:
             events = rows.columns["event"]
             is_other = np.isnan(self.weights_of(events.distinct))
-            counts = events.take(is_other[events.codes]).counts()
+            counts = events.take(is_other[events.codes]).counts() if is_other.any() else {}
             dropped.update({f"{OTHER_EVENT} {name!r:.40}": n for name, n in counts.items()})
             return rows.without("event", is_other)
         if not (self.unrated and "rating" in rows.columns):

@@ -70,7 +70,7 @@ class InteractionOptions(Dialect):
     def has_ids(self, file: File) -> bool:
         """Whether it has a column of users and one of items."""
         with suppress(InputError):
-            return bool(tables.names_in(file, select(self, IDS, {}), self))
+            return bool(tables.columns_in(file, select(self, IDS, {}), self).names)
         return False
 
     def value_rule(self, names: dict[str, str], is_thresholded: bool) -> ValueRule:
@@ -118,7 +118,7 @@ class InteractionOptions(Dialect):
 
     def _event_advice(self, table: Table) -> str:
         wanted = select(self, IDS, {"event": EVENT_NAMES})
-        if "event" not in tables.names_in(table, wanted, self):
+        if "event" not in tables.columns_in(table, wanted, self).names:
             return ""
         counts = Counter[str]()
         for rows in tables.read([table], wanted, self):  # The rarest matter most.

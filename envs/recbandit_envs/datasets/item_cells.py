@@ -98,20 +98,20 @@ def joined_cells(
 ) -> ItemCells:
     """From interactions. A column that was not `asked` for is kept if it describes the items."""
 
-    def parts(roles: Iterable[str]) -> list[Part]:
-        wanted = ColumnSelection({"id": [names["id"]]}, {role: [names[role]] for role in roles})
-        return [part for table in shards for part in tables.split(table, wanted, dialect)]
+    def wanted(roles: Iterable[str]) -> ColumnSelection:
+        return ColumnSelection({"id": [names["id"]]}, {role: [names[role]] for role in roles})
 
     def kept(cells: ItemCells) -> list[str]:
         return [role for role in cells.tables if role in asked or cells.describes_items(role)]
 
     # A look at the first rows spares a pass over all of them, if every column varies.
-    first = next((rows for part in parts(names) for rows in part.filled()), None)
+    first = next(tables.read_raw(shards, wanted(names), dialect), None)
     sample = [Rows.of(first.head(10_000).arrays, first.locate)] if first else []
     roles = kept(start := ItemCells.of(map(_with_ids, sample)))
     if set(roles) <= {"id"} and "id" not in asked:
         return ItemCells(rows=start.rows)
-    cells = Engine().aggregate(_cells_in, parts(roles))
+    parts = [part for table in shards for part in tables.split(table, wanted(roles), dialect)]
+    cells = Engine().aggregate(_cells_in, parts)
     return ItemCells({role: cells.tables[role] for role in kept(cells)}, cells.rows)
 
 

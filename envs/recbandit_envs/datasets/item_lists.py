@@ -61,11 +61,11 @@ def read_item_list(
     known_tags = environment.catalogue.feature_names if environment.catalogue else []
     for table in shards:
         wanted = item_columns(environment)
-        header = tables.header_of(table, wanted, dialect)
+        header, taken = tables.columns_in(table, wanted, dialect)
         features, one_hot = (
             FeatureColumns.among(header, names) for names in (environment.feature_names, known_tags)
         )
-        column = tables.names_in(table, wanted, dialect).get("tags", "")
+        column = taken.get("tags", "")
         one_hot = FeatureColumns(known_tags, {}, {}) if column else one_hot
         for rows in tables.read_raw([table], one_hot.added_to(features.added_to(wanted)), dialect):
             titles, cells = (

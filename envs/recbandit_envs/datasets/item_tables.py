@@ -111,7 +111,7 @@ class ItemOptions(TagOptions, Dialect):
     ) -> tuple[ItemCells, dict[str, str]]:
         """With the name of each column that was read. A column of tags has the role `tags NAME`."""
         is_joined = not inputs["items"]
-        shards = inputs["items"] or [*inputs["ratings"], *inputs.get("held_out", [])]
+        shards = inputs["items"] or [*inputs["ratings"], *inputs["held_out"]]
         dialect = self if is_joined else self.with_columns(self.items_columns)
         ids = [taken["item"]] if is_joined else [self.items_id_column or taken["item"]]
         ids += (
@@ -123,9 +123,8 @@ class ItemOptions(TagOptions, Dialect):
         wanted = select(self, {"id": ids}, usual)
         keys = {**wanted.options, "id": "items_id_column"}
         wanted = replace(wanted, options=keys, header_advice=HEADER_ADVICE)
-        names = tables.names_in(shards[0], wanted, dialect)
+        header, names = tables.columns_in(shards[0], wanted, dialect)
 
-        header = tables.header_of(shards[0], wanted, dialect)
         used = {*names.values(), *(taken.values() if is_joined else ())}
         rest = [name for name in header if name and name not in used and header.count(name) == 1]
         found = ColumnSelection({}, {"tags": TAGS_NAMES}).found(rest)

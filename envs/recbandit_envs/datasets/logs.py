@@ -119,10 +119,8 @@ class Logs(Recipe, LogColumns):
     def _columns(self, table: Table) -> tuple[ColumnSelection, dict[str, str], list[str]]:
         """What every shard must have, the context's columns by role, and the names of the rest."""
         wanted = self.selection("item", "reward", "propensity")
-        header = tables.header_of(table, wanted, self)
-        taken = {
-            role: header.index(name) for role, name in tables.names_in(table, wanted, self).items()
-        }
+        header, names = tables.columns_in(table, wanted, self)
+        taken = {role: header.index(name) for role, name in names.items()}
         if {"step", "period"} <= set(header) and "time" not in taken:  # As a run's log has.
             taken |= {role: header.index(role) for role in ("step", "period")}
         others = [name for at, name in enumerate(header) if name and at not in taken.values()]

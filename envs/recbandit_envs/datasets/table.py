@@ -56,7 +56,7 @@ class UserTables(RatingsRecipe, InteractionOptions, ItemOptions):
 
     def read(self, inputs: Inputs) -> Dataset:
         wanted = self.selection(first := inputs["ratings"][0], self.reads_times, self.needs_dates)
-        names = tables.names_in(first, wanted, self)
+        header, names = tables.columns_in(first, wanted, self)
         if "rating" in names:  # A shard without it would be taken for clicks alone.
             wanted = replace(
                 wanted, required={"rating": wanted.optional.get("rating", ()), **wanted.required}
@@ -69,7 +69,7 @@ class UserTables(RatingsRecipe, InteractionOptions, ItemOptions):
         reading = RatingsParser(rule, self.time_format, placeholders=no_ids)
 
         read = {*names.values(), *(() if inputs["items"] else items.read)}
-        unread = [name for name in tables.header_of(first, wanted, self) if name not in read]
+        unread = [name for name in header if name not in read]
         notes = [columns_note("interactions'", names, unread), *items.notes]
         if self.is_click_log and "rating" not in names:
             notes.insert(1, "Each row is a click.")

@@ -105,7 +105,7 @@ def read_vectors(
     if not texts:
         raise InputError(f"{where} has no rows")
     table = np.concatenate(values)
-    is_sum = len(table) > 2 and np.allclose(table[-1], table[:-1].sum(axis=0), rtol=1e-3, atol=0.01)
-    if is_sum and TOTAL_ROW_LABELS & set(map(normalise_text, texts[-1])):
+    may_be_total = len(table) > 2 and TOTAL_ROW_LABELS & set(map(normalise_text, texts[-1]))
+    if may_be_total and np.allclose(table[-1], table[:-1].sum(axis=0), rtol=1e-3, atol=0.01):
         raise InputError(f"the last row of {where} is a total of the others, not data; delete it")
     return Vectors(texts, features, table)

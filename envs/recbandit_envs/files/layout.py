@@ -108,8 +108,8 @@ def _header(
 
     def score(candidate: tuple[int, str, list[str]]) -> tuple[int, ...]:
         number, _, cells = candidate
-        matches = len(wanted.found(cells).keys() & wanted.required.keys())
-        return matches, sum(map(bool, cells)) > 1, -number, len(cells)
+        found = len(wanted.found(cells).keys() & wanted.required.keys())
+        return found, sum(map(bool, cells)) > 1, -number, len(cells)
 
     return max(_splits(lines, separators), key=score)
 

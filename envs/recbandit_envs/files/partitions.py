@@ -14,11 +14,10 @@ _PIECE = re.compile(r"part[-._]?\d|[^=]+=|[0-9a-f]{32}-\d|(data_|\d+_part_)?[-_\
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def is_partitioned(location: Location) -> bool:
-    """Whether it is a folder that holds one table, as opposed to a dataset's several."""
-    names = [] if location.is_file() else [child.name for child in location.children()]
-    pieces = [name for name in names if not name.startswith("_")]
-    return bool(pieces and (_TABLE.fullmatch(location.name) or all(map(_PIECE.match, pieces))))
+def is_partitioned(folder: Location) -> bool:
+    """Whether it holds one table, as opposed to a dataset's several."""
+    pieces = [child.name for child in folder.children() if not child.name.startswith("_")]
+    return bool(pieces and (_TABLE.fullmatch(folder.name) or all(map(_PIECE.match, pieces))))
 
 
 def pieces_of(folder: Location) -> list[tuple[Location, dict[str, str]]]:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -24,6 +24,12 @@ TableOption: TypeAlias = str | pa.Table | None
 _JSON = (".json", ".jsonl", ".ndjson")
 
 
+class Columns(NamedTuple):
+    header: list[str]
+    names: dict[str, str]
+    """Of those that would be read, by role."""
+
+
 def split(
     table: Table, wanted: ColumnSelection, dialect: Dialect = DEFAULT_DIALECT
 ) -> Sequence[Part]:
@@ -37,11 +43,12 @@ def header_of(table: Table, wanted: ColumnSelection, dialect: Dialect) -> list[s
     return _names(piece, cells, wanted, dialect)[0]
 
 
-def names_in(table: Table, wanted: ColumnSelection, dialect: Dialect) -> dict[str, str]:
-    """The name of each column that would be read, by role."""
+def columns_in(table: Table, wanted: ColumnSelection, dialect: Dialect) -> Columns:
+    """Unlike `header_of`, this raises an InputError if a required column is missing."""
     piece, cells = _pieces(table)[0]
     header, layout = _names(piece, cells, wanted, dialect)
-    return {role: header[at] for role, at in _positions(piece, header, layout, wanted).items()}
+    positions = _positions(piece, header, layout, wanted)
+    return Columns(header, {role: header[at] for role, at in positions.items()})
 
 
 def read(

@@ -41,8 +41,7 @@ class FeedbackReader:
     def read(self, table: tables.Table) -> Feedback:
         """All of the table is checked before any of it is learnt."""
         wanted, where = self._selection(), tables.name_of(table)
-        header = tables.header_of(table, wanted, self.options)
-        roles = tables.names_in(table, wanted, self.options)
+        header, roles = tables.columns_in(table, wanted, self.options)
         self._features = self._context_columns(header, "user" in roles, where)
         self._is_rating = normalise_name(roles["reward"]) not in PAID_NAMES
         events = own_names(self.environment.facts, "event_column")
@@ -114,7 +113,8 @@ class FeedbackReader:
         if "user" in has:
             people = ids_in(rows, "user", may_lack=True)
             known = [env.user_rows.get(user, UNKNOWN_USER) for user in people.distinct.to_pylist()]
-            users, is_named = np.array(known)[people.codes], people.values() != ""
+            users = np.array(known)[people.codes]
+            is_named = (np.asarray(people.distinct) != "")[people.codes]
         time_format = options.time_format or env.facts.get("options", {}).get("time_format")
         times = _times(rows, time_format) if "time" in has else np.zeros(count)
         rewards, contexts = self._rewards(rows, values), np.zeros((count, 0))

@@ -155,7 +155,10 @@ def _ratings(environment: Environment, history: Any, text: Mapping[str, Any]) ->
         values = {"event" if are_events else "rating": list(map(str, history.values()))}
         history = pa.table({"item": list(map(str, history))} | values)
     table, wanted = as_table(history), _history_columns(environment)
-    if rule.event_weights and not tables.names_in(table, wanted, dialect).keys() & VALUE_ROLES:
+    if (
+        rule.event_weights
+        and not tables.columns_in(table, wanted, dialect).names.keys() & VALUE_ROLES
+    ):
         raise InputError(f"{tables.name_of(table)} has no event column, and no rating column")
     reading = RatingsParser(rule, prepare=_with_users)
     for part in tables.split(table, wanted, dialect):
