@@ -2,6 +2,7 @@ import copy
 import io
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pytest
 import recbandit
 from recbandit import InputError
 from recbandit.serving.new_users import kind_of
-from support import cli, write
+from support import cli, with_tastes, write
 
 
 @pytest.fixture(scope="module")
@@ -194,3 +195,14 @@ def test_a_mistake_is_named(trained, given, message):
     write({"c.csv": "id,Action\n1,2\n"})
     with pytest.raises(InputError, match=message):
         trained.recommend(**given)
+
+
+def test_a_zero_is_no_click_where_the_build_did_not_record_its_columns():
+    log = with_tastes()[0].rename(columns={"rating": "value"})
+    env = recbandit.build(log.assign(value=log.value // 4), values="clicks")
+    earlier = replace(env, facts={k: v for k, v in env.facts.items() if k != "columns"})
+    history = log[:20].assign(value=[1, 0] * 10, user="new")
+    now, before = (recbandit.run(e, "lints", 99, 1).trained for e in (env, earlier))
+    scores = now.recommend(history=history).score.tolist()
+    assert before.recommend(history=history).score.tolist() == scores
+    assert before.recommend(history=history.assign(value=1)).score.tolist() != scores

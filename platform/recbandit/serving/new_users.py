@@ -141,7 +141,9 @@ def _history_columns(environment: Environment) -> ColumnSelection:
     if own.get("event_weights"):
         optional |= {"event": [*own_names(facts, "event_column"), "event"], "rating": ["rating"]}
     elif own.get("values") == "clicks":
-        optional["rating"] = [*own_names(facts, "rating_column"), "rating", *CLICK_NAMES]
+        # A build that did not record its columns took any of a rating's names for the click.
+        usual = ["rating", *CLICK_NAMES] if "columns" in facts else RATING_NAMES
+        optional["rating"] = [*own_names(facts, "rating_column"), *usual]
     else:
         required["rating"] = [*own_names(facts, "rating_column"), *RATING_NAMES]
     return ColumnSelection(required, optional, others=True)
