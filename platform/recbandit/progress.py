@@ -31,6 +31,10 @@ class ProgressBar:
         )
         self._task = self._bar.add_task("", total=0)
 
+    @property
+    def total(self) -> int:
+        return self.done + len(self._expected)
+
     def __enter__(self) -> Self:
         if not self._bar.disable:
             self._bar.start()
@@ -43,10 +47,10 @@ class ProgressBar:
     def expect(self, things: Iterable[Hashable]) -> None:
         """One that is expected again, as after a worker's death, counts once."""
         self._expected.update(things)
-        self._bar.update(self._task, total=self.done + len(self._expected))
+        self._bar.update(self._task, total=self.total)
 
     def finish(self, things: Iterable[Hashable]) -> None:
-        total = self.done + len(self._expected)
+        total = self.total
         self._expected.difference_update(things)
         self.done = total - len(self._expected)
         if not self._bar.disable:

@@ -43,6 +43,8 @@ class SweepResult:
     tables: Tables
     tracking_error: str | None
     """Why MLflow is not up to date, if it is not."""
+    tracking_link: str | None
+    """Otherwise, where a browser shows the sweep's runs."""
 
     def __repr__(self) -> str:
         return "\n".join([f"<SweepResult in {self.folder}>", *self.conclusions])
@@ -137,7 +139,7 @@ def _resolved(plan: Plan) -> dict[str, Any]:
 def _publish(results: Results, tracker: Tracker) -> SweepResult:
     tables = Tables(results)
     write_outputs(tables)
-    return SweepResult(tables, tracker.finish(tables))
+    return SweepResult(tables, tracker.finish(tables), tracker.link)
 
 
 def _run(plan: Plan, results: Results, tracker: Tracker) -> None:
@@ -162,6 +164,7 @@ def _run(plan: Plan, results: Results, tracker: Tracker) -> None:
                 results.record.errors[trial.key] = event.detail
                 log.warning("%s failed on %s: %s", trial.title, trial.setting, event.detail)
             tracker.advanced(trial)
+        tracker.progressed(bar.done, bar.total)
 
     schedule = Schedule(plan, results, lambda chunk, cause: listen(Event("failed", chunk, cause)))
     if first := schedule.ready():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import recbandit
-from recbandit.cli import show
+from recbandit.cli import show_sweep
 from support import click_log, tracked
 
 POLICIES = ["random", "popular", {"name": "linucb", "exploration": [0, 1.5]}]
@@ -67,7 +67,7 @@ def test_no_policy_is_best_on_wrong_propensities_or_below_the_logging_policy(swe
 
 
 def test_the_terminal_the_page_and_mlflow_show_a_log_beside_a_simulation(swept, capsys):
-    show.sweep(swept)
+    show_sweep.sweep(swept)
     printed, page = capsys.readouterr().out, Path(swept.folder, "report.html").read_text()
     assert "effective rows" in printed and "regret" in printed
     assert "gain over logging policy" in page and ">nan" not in page

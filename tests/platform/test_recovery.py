@@ -10,7 +10,7 @@ import pytest
 
 import recbandit
 from recbandit import InputError, sweeps
-from recbandit.cli import show
+from recbandit.cli import show_sweep
 from support import cut_short, numbers, tracked, write
 
 
@@ -59,7 +59,7 @@ def test_report_and_recommend_do_without_the_record_and_name_no_broken_policy(wh
     damage("sweep.json", "trials/*/pulls.npz", how="cut")
     assert answer("out") == answer(whole)
     damage("policies/*lints*/arrays-*", how="cut")
-    show.sweep(result := recbandit.report("out"))
+    show_sweep.sweep(result := recbandit.report("out"))
     assert ["random" in Path(name).name for name in result.policies] == [True]
     assert "Run the sweep again to rebuild it" in capsys.readouterr().out
     (parent,) = tracked("recovered")[1]

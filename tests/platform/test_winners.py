@@ -5,7 +5,7 @@ import yaml
 
 import recbandit
 from recbandit import InputError
-from recbandit.cli import show
+from recbandit.cli import show_sweep
 from recbandit_envs.core.location import Location
 from recbandit_tuning.sweep.store import Store
 from support import cli, tracked, write
@@ -78,7 +78,7 @@ def greedy(fault):
 def test_no_other_policy_stands_in_for_the_winner(sweep, policies, printed, capsys):
     result, tags = sweep(*policies)
     assert not tags
-    show.sweep(result)
+    show_sweep.sweep(result)
     assert printed in capsys.readouterr().out
     with pytest.raises(InputError, match="no winner, or it could not be saved"):
         recbandit.load_policy("out")

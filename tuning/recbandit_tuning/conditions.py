@@ -36,7 +36,7 @@ class Conditions:
         100_000,
         10**10,
         "Steps in a run: by default 100,000, or all of a log's rows.",
-        "{:,} steps",
+        "{:,} {unit}",
         "{}",
     )
     update_every: int = _condition(
@@ -52,7 +52,11 @@ class Conditions:
         return cls(**{name: values[name] for name in CONDITIONS if name in values})
 
     def __str__(self) -> str:
-        return ", ".join(about.phrase.format(value) for about, value in self._notable())
+        return self.described("steps")
+
+    def described(self, unit: str) -> str:
+        """`unit` is what `steps` counts."""
+        return ", ".join(about.phrase.format(value, unit=unit) for about, value in self._notable())
 
     @property
     def slug(self) -> str:

@@ -74,18 +74,18 @@ def sweep(
     dry_run: Annotated[bool, _option("List what would run.", "--dry-run")] = False,
 ) -> None:
     """Run a spec's trials and rank them. Run it again to resume or extend."""
-    from recbandit.cli import show
+    from recbandit.cli import show_sweep
 
     if dry_run:
         from recbandit.sweeps import prepare
 
         with _users_code():
             planned = prepare(spec, out, _assignments(settings))
-        show.plan(*planned)
+        show_sweep.plan(*planned)
         return
     with _users_code():
         result = recbandit.sweep(spec, out, _assignments(settings))
-    show.sweep(result)
+    show_sweep.sweep(result)
     raise typer.Exit(1 if result.errors else 0)
 
 
@@ -216,10 +216,10 @@ def policies() -> None:
 @app.command()
 def report(folder: Annotated[str, _argument("DIR", "A sweep's folder.")]) -> None:
     """Rebuild a sweep's report, and bring MLflow up to date."""
-    from recbandit.cli import show
+    from recbandit.cli import show_sweep
 
     result = recbandit.report(folder)
-    show.sweep(result)
+    show_sweep.sweep(result)
     raise typer.Exit(1 if result.tracking_error else 0)
 
 

@@ -1,10 +1,10 @@
-"""What each command prints."""
+"""What each command prints, apart from those about sweeps."""
 
 import csv
 import json
 import math
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from recbandit.reporting import words
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.facts import ReferenceLevels
 from recbandit_envs.core.home import output_location
-from recbandit_envs.core.location import Location
 from recbandit_envs.world.environment import Environment
 from recbandit_tuning.conditions import Conditions
 
@@ -21,11 +20,7 @@ if TYPE_CHECKING:
     from recbandit.runs import RunResult
     from recbandit.serving.learning import Learnt
     from recbandit.serving.trained import Recommendations
-    from recbandit.sweeps import SweepResult
     from recbandit_tuning.evaluation.tallies import Tally
-    from recbandit_tuning.sweep.plan import Plan
-
-MOST_TRIALS = 15
 
 
 def overview(environment: Environment) -> None:
@@ -88,22 +83,23 @@ def _tags(environment: Environment, arm: int) -> list[str]:
 
 
 def plot_ratings(environment: Environment, file: str) -> None:
-    from recbandit.reporting import figures
+    from recbandit.reporting import drawing, figures
 
     if (kind := file.rpartition(".")[2].lower()) not in ("png", "pdf"):
         raise InputError(f"--plot {file}: the name must end in .png or .pdf")
-    with figures.style():
-        output_location(file).write(figures.encode(figures.ratings(environment.facts))[kind])
+    with drawing.style():
+        output_location(file).write(drawing.encode(figures.ratings(environment.facts))[kind])
 
 
 def run(result: "RunResult") -> None:
+    from recbandit.reporting.cells import cell
     from recbandit_envs.world.reference import TIMELINE_STEPS, reference_levels
 
     about, environment = result.configuration, result.parts.environment
-    conditions = Conditions.of(about)
+    conditions, unit = Conditions.of(about), "rows" if result.tallies else "steps"
     say(
-        f"{about['policy']} on {about['environment']}, {conditions}, "
-        f"{about['seeds']:,} seeds ({result.seconds:.2f} s)"
+        f"{about['policy']} on {about['environment']}, {conditions.described(unit)}, "
+        f"{words.counted(about['seeds'], 'seed')} ({result.seconds:.2f} s)"
     )
     if result.tallies:
         _estimates(result.tallies["all"], len(environment.arm_ids))
@@ -119,10 +115,9 @@ def run(result: "RunResult") -> None:
         "oracle": facts["oracle"],
     }
     listed = ", ".join(f"{name} {words.reward(level)}" for name, level in levels.items())
-    reward = words.reward_interval(result.mean_reward, result.reward_high)
     say(
-        f"regret        {words.interval(result.regret, result.regret_high)}",
-        f"mean reward   {reward}   ({listed})",
+        f"regret        {cell(result.metrics, 'regret')}",
+        f"mean reward   {cell(result.metrics, 'mean_reward')}   ({listed})",
         f"final reward  {words.reward(result.final_reward)}",
     )
     if "steps_asked" in about:
@@ -134,9 +129,9 @@ def run(result: "RunResult") -> None:
 def _estimates(tally: "Tally", arms: int) -> None:
     gain = tally.gain
     say(
-        f"self-normalised  {words.bounds(*tally.self_normalised.estimate)}",
+        f"mean reward      {words.bounds(*tally.self_normalised.estimate)}",
         f"doubly robust    {words.bounds(*tally.doubly_robust.estimate)}",
-        f"logging policy   {words.bounds(*tally.logged.estimate)}",
+        f"logged reward    {words.bounds(*tally.logged.estimate)}",
         f"effective rows   {tally.effective_rows:,.0f} of {tally.rows:,}",
         *words.weight_warnings(tally),
     )
@@ -165,66 +160,6 @@ def policies() -> None:
             setting = f"{parameter} = {json.dumps(default).strip(chr(34))}"
             say(f"    {setting:<26}{schema(kind).model_fields[parameter].description}")
     say("module:Class: A subclass of recbandit.Policy of your own.")
-
-
-def plan(planned: "Plan", folder: Location) -> None:
-    from recbandit_tuning.sweep.store import Store
-
-    rows, spec = [], planned.spec
-    for branch in planned.branches:
-        entry = branch.entry
-        if entry.ranges:
-            choices = ", ".join(f"{k}={v}" for k, v in branch.point.items() if k in entry.swept)
-            work = f"a search of {entry.trials} trials over {', '.join(entry.ranges)}"
-        else:
-            trial = planned.trial(branch, {})
-            missing = sum(map(len, Store(folder).missing(trial.key, range(spec.seeds))))
-            choices, work = trial.choices, f"{missing} seeds" if missing else "done"
-        rows.append(
-            {"setting": branch.setting, "policy": entry.label, "values": choices, "to run": work}
-        )
-    table(rows, left=("setting", "policy", "values", "to run"))
-    fresh = " or ".join(map(str, sorted(set(planned.fresh_seeds.values()))))
-    fresh = fresh if spec.fresh_seeds else f"up to {fresh}"
-    say(
-        "",
-        f"{planned.trial_count:,} trials, then each policy's best on {fresh} fresh "
-        f"seeds{', and on real feedback' if planned.real_evaluators else ''}.",
-    )
-
-
-def sweep(result: "SweepResult") -> None:
-    from recbandit.reporting.conclusions import conclusion
-    from recbandit_tuning.sweep.saved_policies import is_lost, winner_folder
-
-    results = result.results
-    rankings = {ranking.setting: ranking for ranking in results.rankings}
-    for setting in results.labels:
-        rows, on_log = result.tables.rows_of(setting), results.objective(setting).on_log
-        lines: list[dict[str, Any]] = [
-            {"rank": row.get("rank", ""), "policy": trial.title} | words.cells(row, on_log)
-            for place, (trial, row) in enumerate(rows)
-            if place < MOST_TRIALS or "fresh_regret" in row or "vs_logged" in row
-        ]
-        say("", setting)
-        table(lines, left=("policy",))
-        if len(lines) < len(rows):
-            say(f"and {len(rows) - len(lines):,} more in summary.csv")
-        if ranking := rankings.get(setting):
-            say("", conclusion(ranking, results.overview(setting)))
-            if folder := winner_folder(results, ranking):
-                say(f"Policy: {folder}")
-            elif is_lost(results, ranking):
-                say("The winner's folder is lost or damaged. Run the sweep again to rebuild it.")
-            elif ranking.winner and results.record.finished:
-                say(f"The winner could not be saved. Any others are in {result.folder}/policies")
-    say("", f"Report: {result.folder}/report.html")
-    if not results.record.finished:
-        say("This sweep has not finished, so its conclusions may change. Run it again to resume.")
-    if result.errors:
-        say(f"Failed trials: {len(result.errors)}. summary.csv gives the causes.")
-    if not result.tracking_error:
-        say(f"MLflow: experiment '{results.record.name}' (recbandit ui)")
 
 
 def learnt(counts: "Learnt") -> None:

@@ -27,9 +27,12 @@ def metrics(objective: Objective) -> tuple[str, ...]:
 
 def comparisons(objective: Objective) -> tuple[str, ...]:
     """The figures of a trial that change with the rest of its sweep, apart from its rank."""
-    names = ("vs_baseline", f"fresh_{objective.metric}", "real_reward")
     if objective.on_log:
-        names = ("vs_baseline", "real_reward", "vs_logged")
+        bounded = ("vs_baseline", "real_reward", "real_gain", "vs_logged", "fresh_doubly_robust")
+        plain = ("fresh_logged_reward", "fresh_effective_rows", "fresh_mean_weight")
+        return (*(column for name in bounded for column in with_bounds(name)), *plain)
+    fresh = (f"fresh_{objective.metric}", "fresh_reward", "fresh_gain")
+    names = ("vs_baseline", *fresh, "real_reward", "real_gain")
     return tuple(column for name in names for column in with_bounds(name))
 
 

@@ -1,39 +1,87 @@
-"""A ranking in a few sentences: the verdict, what was gained, and how far to believe it."""
+"""A setting's answer: what to use, what that gains, and how far to believe it."""
 
-from recbandit.reporting import words
-from recbandit.reporting.log_conclusions import log_sentences
+from dataclasses import dataclass, field
+
+from recbandit.reporting import log_conclusions, words
 from recbandit_tuning.registry import NOT_LEARNING
 from recbandit_tuning.sweep.fresh_seeds import ENOUGH_SEEDS
 from recbandit_tuning.sweep.log_ranking import LogRanking
 from recbandit_tuning.sweep.ranking import Ranking
 from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.store import Overview
+from recbandit_tuning.sweep.trial import Setting
+
+
+@dataclass
+class Answer:
+    title: str
+    """The setting's."""
+    headline: str
+    """What to do, in a few words."""
+    verdict: str
+    """It follows a colon, so it has no capital."""
+    gain: str = ""
+    real_feedback: str = ""
+    cautions: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        sentences = (self.verdict, self.gain, self.real_feedback, *self.cautions)
+        return f"On {self.title}: {' '.join(filter(None, sentences))}"
 
 
 def conclusions(results: Results) -> list[str]:
-    return [conclusion(ranking, results.overview(ranking.setting)) for ranking in results.rankings]
+    return [str(answer_of(results, setting)) for setting in results.labels]
 
 
-def conclusion(ranking: Ranking, facts: Overview) -> str:
-    """`facts` has the reference levels of the ranking's setting."""
-    cut = " (cut to one pass)" if facts.get("cut_from") else ""
+def answer_of(results: Results, setting: Setting) -> Answer:
+    facts, ranking = results.overview(setting), results.ranking(setting)
+    title = results.title(setting) + (" (cut to one pass)" if facts.get("cut_from") else "")
+    if ranking is None:
+        return Answer(title, "No winner", f"there is no winner. {_why_unranked(results, setting)}")
+    answer = Answer(title, _headline(ranking), "")
     if ranking.absent_leader:
         name = ranking.absent_leader.title
-        sentences = [f"there is no winner. {name} led, but did not finish its fresh seeds."]
+        answer.verdict = f"there is no winner. {name} led, but did not finish its fresh seeds."
+    elif isinstance(ranking, LogRanking):
+        answer.verdict = log_conclusions.verdict(ranking, facts["arms"])
+        answer.gain = log_conclusions.gains(ranking)
+        answer.cautions = log_conclusions.cautions(ranking)
     else:
-        if isinstance(ranking, LogRanking):
-            sentences = log_sentences(ranking, facts["arms"])
-        else:
-            sentences = [_verdict(ranking), _gains(ranking), _real_feedback(ranking, facts)]
-            sentences.append(_below_best_arm(ranking, facts))
-        if ranking.absent:
-            sentences.append(f"Left out for lack of results: {words.listed(ranking.absent)}.")
-        if ranking.failed:
-            sentences.append(
-                f"These failed: {words.listed([trial.title for trial in ranking.failed])}."
-            )
-    sentences.append(words.failed_fidelity(facts))
-    return f"On {ranking.setting}{cut}: {' '.join(filter(None, sentences))}"
+        answer.verdict, answer.gain = _verdict(ranking), _gains(ranking)
+        answer.real_feedback = _real_feedback(ranking, facts)
+        answer.cautions = [_challenge(ranking), _below_best_arm(ranking, facts)]
+    if ranking.absent:
+        answer.cautions.append(f"Left out for lack of results: {words.listed(ranking.absent)}.")
+    for opening, trials in (("These failed", ranking.failed), ("Yet to run", ranking.unfinished)):
+        if trials:
+            answer.cautions.append(f"{opening}: {words.listed([t.title for t in trials])}.")
+    answer.cautions = list(filter(None, [*answer.cautions, words.failed_fidelity(facts)]))
+    return answer
+
+
+def _why_unranked(results: Results, setting: Setting) -> str:
+    trials = [t for t in results.record.trials if t.setting == setting and t.policy != "oracle"]
+    if not trials:
+        return "Only the oracle was asked for."
+    if all(map(results.error, trials)):
+        return "Every trial failed."
+    return "No policy has finished its fresh seeds."
+
+
+def _headline(ranking: Ranking) -> str:
+    leader = ranking.leader
+    if ranking.verdict == "best":
+        if ranking.challenger:
+            return f"Try both {leader.trial.title} and {ranking.challenger.trial.title}"
+        return f"{'Keep' if leader is ranking.baseline else 'Use'} {leader.trial.title}"
+    if ranking.verdict is None:
+        is_unknown = leader.tally and not (ranking.leads_by_default or leader.tally.is_estimable)
+        return "Cannot tell" if is_unknown else "No winner"
+    if isinstance(ranking, LogRanking) and not ranking.beats_logging:
+        return f"Cannot tell {leader.trial.label} from {log_conclusions.LOGGER}"
+    if tied := [rival.trial.label for rival in ranking.tied[1:]]:
+        return f"Cannot tell {leader.trial.label} from {words.listed(tied)}"
+    return f"Cannot tell whether {leader.trial.label} is best"
 
 
 def _verdict(ranking: Ranking) -> str:
@@ -97,6 +145,17 @@ def _real_feedback(ranking: Ranking, facts: Overview) -> str:
         return "It has no check on real feedback."
     agreement = "agrees" if gain.is_positive else "disagrees" if gain.is_negative else "cannot tell"
     return f"Real feedback {agreement}: there it earns {words.gain(gain, incumbent.trial.label)}."
+
+
+def _challenge(ranking: Ranking) -> str:
+    """Each kind of evidence has its bias, so only people can settle this."""
+    leader, rival = ranking.leader, ranking.challenger
+    if not (rival and (gain := ranking.gain_on_real_feedback(rival, leader))):
+        return ""
+    return (
+        f"Real feedback prefers {rival.trial.title}, which earns "
+        f"{words.gain(gain, leader.trial.label)} there. To rank on it alone, set reward: observed."
+    )
 
 
 def _below_best_arm(ranking: Ranking, facts: Overview) -> str:

@@ -10,24 +10,18 @@ LOGGER = "the logging policy"
 WELL_COVERED = 0.8
 
 
-def log_sentences(ranking: LogRanking, arms: int) -> list[str]:
-    name, tally = ranking.leader.trial.title, ranking.judged(ranking.leader)
-    if ranking.leads_by_default:
-        return [f"there is no winner. {name} leads, but not every trial has run."]
-    if not tally.is_estimable:
-        cause = "is too small to tell" if tally.coverage >= 0.5 else "cannot tell"
-        rows = words.roughly(tally.uniform_rows_to_tell(arms))
-        return [
-            f"the log {cause}, so there is no winner. It shows too few of any policy's choices.",
-            f"About {rows} rows of uniformly random choices would show a gain of "
-            f"{words.reward(tally.gain_worth_finding)} over {LOGGER}.",
-        ]
-    return [_verdict(ranking), _gains(ranking), *words.weight_warnings(tally), _left_out(ranking)]
-
-
-def _verdict(ranking: LogRanking) -> str:
+def verdict(ranking: LogRanking, arms: int) -> str:
     (leader, *tied), tally = ranking.tied, ranking.judged(ranking.leader)
     name = leader.trial.title
+    if ranking.leads_by_default:
+        return f"there is no winner. {name} leads, but not every trial has run."
+    if not tally.is_estimable:
+        cause = "is too small to tell" if tally.coverage >= 0.5 else "cannot tell"
+        return (
+            f"the log {cause}, so there is no winner. It shows too few of any policy's choices. "
+            f"About {words.roughly(tally.uniform_rows_to_tell(arms))} rows of uniformly random "
+            f"choices would show a gain of {words.reward(tally.gain_worth_finding)} over {LOGGER}."
+        )
     if ranking.verdict is None:
         return f"there is no winner. {name} leads, but {LOGGER} is clearly better."
     if ranking.verdict == "best":
@@ -54,20 +48,24 @@ def _verdict(ranking: LogRanking) -> str:
     return f"{name} {ahead}, but the log cannot tell it from {listed}."
 
 
-def _gains(ranking: LogRanking) -> str:
+def gains(ranking: LogRanking) -> str:
     leader, baseline, tally = ranking.leader, ranking.baseline, ranking.judged(ranking.leader)
-    gains = [words.gain(ranking.real_gain, LOGGER)]
-    if (
-        baseline
-        and baseline.trial.key != leader.trial.key
-        and ranking.judged(baseline).is_estimable
-    ):
-        gains.append(words.gain(ranking.gain(leader, baseline), baseline.trial.label))
+    if not tally.is_estimable:
+        return ""
+    found = [words.gain(ranking.real_gain, LOGGER)]
+    is_another = baseline and baseline.trial.key != leader.trial.key
+    if baseline and is_another and (gain := ranking.gain_on_real_feedback(leader, baseline)):
+        found.append(words.gain(gain, baseline.trial.label))
     which = "the log's" if tally.rows == ranking.setting.conditions.steps else "the later"
     return (
         f"On {which} {tally.rows:,} rows, which are worth {tally.effective_rows:,.0f} to it, it "
-        f"earns {words.reward(tally.self_normalised.mean)} a row: {', and '.join(gains)}."
+        f"earns {words.reward(tally.self_normalised.mean)} a row: {', and '.join(found)}."
     )
+
+
+def cautions(ranking: LogRanking) -> list[str]:
+    tally = ranking.judged(ranking.leader)
+    return [*words.weight_warnings(tally), _left_out(ranking)] if tally.is_estimable else []
 
 
 def _left_out(ranking: LogRanking) -> str:

@@ -15,15 +15,16 @@ FIGURE_LIST = ".made.json"
 
 
 def write_outputs(tables: Tables) -> None:
-    from recbandit.reporting.page import render
+    from recbandit.reporting.page import Page
 
     folder = tables.results.store.folder
     (folder / "summary.csv").write(_csv(tables.summary))
     (folder / "curves.csv").write(_csv(tables.curves))
-    html, figures = render(tables)
-    for name, content in figures.items():
+    page = Page(tables)
+    html = page.render()
+    for name, content in page.files.items():
         (folder / "figures" / name).write(content)
-    _prune(folder / "figures", figures)
+    _prune(folder / "figures", page.files)
     (folder / "report.html").write(html)
 
 

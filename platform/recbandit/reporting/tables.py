@@ -10,7 +10,7 @@ import pandas as pd
 from recbandit.reporting import columns
 from recbandit_tuning.conditions import CONDITIONS
 from recbandit_tuning.evaluation.measures import bounded
-from recbandit_tuning.evaluation.statistics import estimate
+from recbandit_tuning.evaluation.statistics import Estimate, estimate
 from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.trial import Setting, Trial
 
@@ -25,14 +25,15 @@ class Tables:
 
     @cached_property
     def rows(self) -> list[tuple[Trial, Row]]:
-        """Each trial with its row of the summary, ranked within its setting."""
+        """Each trial with its row of the summary.
+
+        In a setting, the finalists come first, in the order that the verdict rests on. The other
+        configurations follow, in the order of their first seeds.
+        """
         results = self.results
         best = {(trial.setting, trial.label): trial for trial in results.best_trials()}
         order = {setting: position for position, setting in enumerate(results.labels)}
-
-        # A log's finalists come first, since its later rows may order them in another way.
-        on_logs = (ranking for ranking in results.rankings if ranking.objective.on_log)
-        judged = {id(f.trial): at for ranking in on_logs for at, f in enumerate(ranking.finalists)}
+        judged = {id(f.trial): at for r in results.rankings for at, f in enumerate(r.finalists)}
 
         def place(trial: Trial) -> tuple[int, float, float]:
             measures, objective = results.measures(trial), results.objective(trial.setting)
@@ -51,6 +52,11 @@ class Tables:
     def rows_of(self, setting: Setting) -> list[tuple[Trial, Row]]:
         return [(trial, row) for trial, row in self.rows if trial.setting == setting]
 
+    def finalists_of(self, setting: Setting) -> list[tuple[Trial, Row]]:
+        """The rows that have figures from fresh seeds."""
+        marks = {f"fresh_{self.results.objective(setting).metric}", "vs_logged"}
+        return [(trial, row) for trial, row in self.rows_of(setting) if marks & row.keys()]
+
     def _row(self, trial: Trial, best: dict[tuple[Setting, str], Trial]) -> Row:
         results, objective = self.results, self.results.objective(trial.setting)
         measures, error = results.measures(trial), results.error(trial)
@@ -67,15 +73,34 @@ class Tables:
         return row
 
     def _as_finalist(self, trial: Trial) -> Row:
-        results, objective, row = self.results, self.results.objective(trial.setting), Row()
-        if (fresh := results.fresh_measures(trial)) and objective.on_log:
-            tally = fresh.tallies[results.judging_rows(trial.setting)]
-            row |= bounded("real_reward", tally.self_normalised.estimate)
-            return row | bounded("vs_logged", tally.gain)
-        if fresh:
-            row |= bounded(f"fresh_{objective.metric}", estimate(objective.values(fresh)))
-        if (real := results.real_rewards(trial)) is not None:
-            row |= bounded("real_reward", estimate(real))
+        if not (finalist := self.results.finalist(trial)):
+            return {}
+        objective, row = self.results.objective(trial.setting), Row()
+        figures: dict[str, Estimate | None] = {}
+        if tally := finalist.tally:
+            figures = {
+                "real_reward": tally.self_normalised.estimate,
+                "vs_logged": tally.gain,
+                "fresh_doubly_robust": tally.doubly_robust.estimate,
+            }
+            row = {
+                "fresh_logged_reward": tally.logged.mean,
+                "fresh_effective_rows": tally.effective_rows,
+                "fresh_mean_weight": tally.mean_weight.mean,
+            }
+        else:
+            fresh = finalist.fresh
+            figures[f"fresh_{objective.metric}"] = estimate(objective.values(fresh))
+            figures["real_reward"] = None if finalist.real is None else estimate(finalist.real)
+            if not objective.over_users:
+                figures["fresh_reward"] = estimate(fresh.by_seed["mean_reward"])
+        ranking = self.results.ranking(trial.setting)
+        if ranking and (baseline := ranking.baseline) and baseline.trial is not trial:
+            figures["real_gain"] = ranking.gain_on_real_feedback(finalist, baseline)
+            if "fresh_reward" in figures:
+                figures["fresh_gain"] = ranking.gain(finalist, baseline)
+        for name, figure in figures.items():
+            row |= bounded(name, figure) if figure else {}
         return row
 
     @cached_property

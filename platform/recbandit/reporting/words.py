@@ -1,7 +1,6 @@
-"""Sentences and cells that the terminal and the report share."""
+"""Sentences that the terminal and the report share."""
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from recbandit_envs.core.facts import Description
@@ -101,18 +100,12 @@ def fidelity(facts: Description) -> str:
 
 
 def sizes(facts: Description) -> str:
+    counts = {"user": facts["users"], "arm": facts["arms"], "feature": facts["features"]}
+    counts["period"] = facts["periods"] if facts["periods"] > 1 else 0
+    listed = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
     if "rows" in facts:
-        counts = [
-            f"{facts[name]:,} {name}" for name in ("users", "arms", "features") if facts[name]
-        ]
-        counts += [f"{facts['periods']:,} periods"] * (facts["periods"] > 1)
-        counts += [f"slates of {facts['slate']:,}"] * (facts["slate"] > 1)
-        return f"{facts['name']}: a log of {facts['rows']:,} rows, with {', '.join(counts)}."
-    listed = f"{facts['arms']:,} arms"
-    if facts["users"]:
-        listed = f"{facts['users']:,} users, {listed}, {facts['features']:,} features"
-    if facts["periods"] > 1 or not facts["users"]:
-        listed += f", {facts['periods']:,} periods"
+        slates = f", slates of {facts['slate']:,}" if facts["slate"] > 1 else ""
+        return f"{facts['name']}: a log of {counted(facts['rows'], 'row')}, with {listed}{slates}."
     origin = " (synthetic data)" if facts.get("synthetic") else ""
     return f"{facts['name']}{origin}: {listed}, {facts['reward']} reward."
 
@@ -136,55 +129,21 @@ def remarks(facts: Description) -> list[str]:
     return [*history(facts), *dropped, *facts["notes"]]
 
 
-def interval(mean: float | None, high: float | None, sign: str = "") -> str:
-    """A mean with its 95% margin."""
-    return "" if mean is None else f"{mean:{sign},.1f}{_margin(mean, high, '{:,.1f}'.format)}"
-
-
-def reward_interval(mean: float | None, high: float | None, sign: str = "") -> str:
-    """Like `interval`, for a reward a step."""
-    if mean is None:
-        return ""
-    return f"{sign if mean >= 0 else ''}{reward(mean)}{_margin(mean, high, reward)}"
-
-
-def bounds(mean: float | None, low: Any = None, high: Any = None, sign: str = "") -> str:
+def bounds(mean: float, low: float, high: float, sign: str = "") -> str:
     """A reward with the ends of its interval, which on a log is not symmetric."""
-    if mean is None:
-        return ""
-    ends = "" if math.isnan(low) else f" ({reward(low)} to {reward(high)})"
-    return f"{sign if mean >= 0 else ''}{reward(mean)}{ends}"
+    return f"{signed(mean, sign)} {ends(low, high)}".strip()
 
 
-def _margin(mean: float, high: float | None, text: Callable[[float], str]) -> str:
-    return "" if high is None or math.isnan(high) else f" \N{PLUS-MINUS SIGN} {text(high - mean)}"
+def signed(value: float, sign: str = "+") -> str:
+    return f"{sign if value >= 0 else ''}{reward(value)}"
 
 
-def cells(row: dict[str, Any], on_log: bool) -> dict[str, str]:
-    """A summary row's figures, as text."""
+def ends(low: float, high: float) -> str:
+    return "" if math.isnan(low) else f"({reward(low)} to {reward(high)})"
 
-    def spread(name: str, sign: str = "") -> str:
-        return interval(row.get(name), row.get(f"{name}_high"), sign)
 
-    def ends(name: str, stem: str = "", sign: str = "") -> str:
-        low, high = (row.get(f"{stem or name}_{end}") for end in ("low", "high"))
-        return bounds(row.get(name), low, high, sign)
-
-    if on_log:
-        return {
-            "mean reward": ends("mean_reward", "reward") or row["status"],
-            "doubly robust": reward(row["doubly_robust"]) if "doubly_robust" in row else "",
-            "effective rows": f"{row['effective_rows']:,.0f}" if "effective_rows" in row else "",
-            "real reward": reward(row["real_reward"]) if "real_reward" in row else "",
-            "vs logged": ends("vs_logged", sign="+"),
-        }
-    return {
-        "regret": spread("regret") or row["status"],
-        "vs baseline": spread("vs_baseline", "+") if row.get("vs_baseline") else "",
-        "final reward": reward(row["final_reward"]) if "final_reward" in row else "",
-        "on fresh seeds": spread("fresh_regret"),
-        "real reward": reward_interval(row.get("real_reward"), row.get("real_reward_high")),
-    }
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def spreadsheet_text(value: Any) -> Any:

@@ -1,104 +1,74 @@
-"""Writing a sweep to MLflow so that writing it again changes nothing.
+"""Which MLflow runs a sweep has: its own, and a child for each configuration.
 
-A run is found again by the sweep's id and the trial's key.
+A child is found again by its parameters, so writing a sweep twice changes nothing. Neither
+parameters nor the points of a curve can change, so new results replace a configuration's run.
 """
 
-import math
-import re
 import tempfile
-import time
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
-from recbandit.reporting.columns import parameter_columns
 from recbandit.tracking import server
-from recbandit.tracking.mlflow_internals import EXPERIMENT_TAGS, PARENT_TAG
+from recbandit.tracking.mlflow_internals import EXPERIMENT_TAGS, MOST_LETTERS, PARENT_TAG
+from recbandit.tracking.points import Point, as_metrics, params_of, points_of
+from recbandit.tracking.run import Run
 from recbandit_envs.core.digests import digest
 from recbandit_envs.core.location import Location
 from recbandit_tuning.evaluation.measures import Measures
-from recbandit_tuning.sweep.store import Record
+from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.trial import Trial
 
 KEY, CONTENT = "recbandit.key", "recbandit.content"
+"""The trial's key; and, once it has ended, a digest of its seeds and its error."""
 PARENT = "sweep"
-Point = tuple[str, float, int]
-"""A metric's name, value and step."""
-
-
-@dataclass
-class Run:
-    """What MLflow has of a run, as far as we know."""
-
-    id: str
-    start_time: int
-    status: str
-    tags: dict[str, str]
-    params: dict[str, str]
-    metrics: dict[str, float]
-
-    @classmethod
-    def of(cls, run: Any) -> Self:
-        info, data = run.info, run.data
-        return cls(
-            info.run_id,
-            info.start_time,
-            info.status,
-            *map(dict, (data.tags, data.params, data.metrics)),
-        )
 
 
 class Mirror:
-    def __init__(self, record: Record) -> None:
-        self.record, self.client = record, server.connect()
+    def __init__(self, results: Results) -> None:
+        self.results, self.record, self.client = results, results.record, server.connect()
+        count = self.record.trial_count
         # Writing points is most of the time that a sweep of many short trials takes.
-        self.stride = 10 if record.trial_count > 500 else 4 if record.trial_count > 100 else 1
+        self.stride = 10 if count > 500 else 4 if count > 100 else 1
         self.experiment = self._experiment()
         self.runs: dict[str, Run] = {}
-        """By key."""
-        for run in sorted(self._existing(), key=lambda run: run.start_time):
+        """The children, by their configuration."""
+        query = f"tags.`{server.SWEEP_TAG}` = '{self.record.id}'"
+        found = paged(partial(self.client.search_runs, [self.experiment], query))
+        for run in sorted((Run(self.client, each) for each in found), key=lambda r: r.start_time):
             # Restoring an experiment also restores the runs that had been replaced.
-            if replaced := self.runs.get(run.tags[KEY]):
-                self.client.delete_run(replaced.id)
-            self.runs[run.tags[KEY]] = run
-        self.parent = self.runs.get(PARENT) or self._create(PARENT, record.name, {})
+            self._put(PARENT if run.tags[KEY] == PARENT else _configuration(run.params), run)
+        if PARENT not in self.runs:
+            self._put(PARENT, self._create(self.record.name, {KEY: PARENT}))
+        self.parent = self.runs.pop(PARENT)
         for run in self.runs.values():  # Somebody may have deleted the parent that they had.
-            if run is not self.parent and run.tags.get(PARENT_TAG) != self.parent.id:
-                self.client.set_tag(run.id, PARENT_TAG, self.parent.id)
-        self._set_status(self.parent, "RUNNING")
+            run.log(tags={PARENT_TAG: self.parent.id})
+        self.parent.set_status("RUNNING")
 
     def live(self, trial: Trial, step: int, reward: float, regret: float) -> None:
         """A point of the first seed's curves, while the trial runs."""
         self._write(trial, [("live_reward", reward, step), ("live_regret", regret, step)], {})
 
-    def ended(self, trial: Trial, measures: Measures | None, error: str | None) -> None:
-        tags = {CONTENT: digest(self.record.seeds, error)} | (
-            {"error": error[:5000]} if error else {}
-        )
-        run = self.runs.get(trial.key)
-        if not run or run.tags.get(CONTENT) != tags[CONTENT] or self._is_renamed(trial, run):
-            run = self._write(trial, _points(measures, self.stride) if measures else [], tags)
-        self._set_status(run, "FAILED" if error else "FINISHED")
+    def ended(self, trial: Trial, measures: Measures | None, error: str | None) -> Run:
+        run = self.runs.get(_configuration(params_of(trial)))
+        content = digest(self.record.seeds, error)
+        if not run or (run.tags[KEY], run.tags.get(CONTENT)) != (trial.key, content):
+            tags = {CONTENT: content, "error": error and error[:MOST_LETTERS]}
+            run = self._write(trial, points_of(measures, self.stride) if measures else [], tags)
+        run.set_status("FAILED" if error else "FINISHED")
+        return run
 
-    def note(self, key: str, figures: Mapping[str, float]) -> None:
-        """Log figures that change with the rest of the sweep. NaN withdraws one."""
-        run, now = self.runs[key], int(time.time() * 1000)
-        changed = [
-            Metric(name, value, now, 0)
-            for name, value in figures.items()
-            if str(float(value)) != str(run.metrics.get(name, math.nan))
-        ]
-        self.client.log_batch(run.id, changed)
-
-    def tag(self, tags: Mapping[str, str]) -> None:
-        """Tag the parent run."""
-        self.client.log_batch(self.parent.id, tags=[RunTag(*tag) for tag in tags.items()])
+    def tidy(self, current: Collection[Run]) -> None:
+        """Delete other runs, unless they have results of their own or something a person added."""
+        by_key = {run.tags[KEY]: run for run in current}
+        for configuration, run in [(c, run) for c, run in self.runs.items() if run not in current]:
+            if renamed := by_key.get(run.tags[KEY]):
+                self.runs.pop(configuration).give_way_to(renamed)
+            elif run.status != "FINISHED" and not run.additions():
+                self.client.delete_run(self.runs.pop(configuration).id)
 
     def upload(self, folder: Location, names: list[str]) -> None:
         with tempfile.TemporaryDirectory() as scratch:
@@ -106,59 +76,35 @@ class Mirror:
                 (folder / name).copy_to(Location.of(Path(scratch, name)))
             self.client.log_artifacts(self.parent.id, scratch)
 
-    def close_all(self, parent_status: str) -> None:
+    def close(self, parent_status: str) -> None:
         for run in self.runs.values():
             if run.status == "RUNNING":
-                self._set_status(run, parent_status if run is self.parent else "KILLED")
+                run.set_status("KILLED")
+        self.parent.set_status(parent_status)
 
-    def _is_renamed(self, trial: Trial, run: Run) -> bool:
-        """Whether its run bears names that the spec no longer gives to this configuration."""
-        if not run.params:
-            return False
-        names = (trial.key, run.params["label"], run.params["environment"])
-        trials = chain([trial], self.record.trials)
-        return all((other.key, other.label, other.environment) != names for other in trials)
-
-    def _write(self, trial: Trial, points: Iterable[Point], new_tags: dict[str, str]) -> Run:
-        run, seeds = self.runs.get(trial.key), str(self.record.seeds)
-        if run and (
-            CONTENT in run.tags or run.tags["seeds"] != seeds or self._is_renamed(trial, run)
-        ):
-            # Neither parameters nor the points of a curve can change, so new results get a new run.
-            self.client.delete_run(self.runs.pop(trial.key).id)
-            run = None
-        if run is None:
+    def _write(self, trial: Trial, points: Iterable[Point], tags: Mapping[str, str | None]) -> Run:
+        params, seeds = params_of(trial), str(self.record.seeds)
+        run, identity = self.runs.get(_configuration(params)), {KEY: trial.key, "seeds": seeds}
+        if not run or CONTENT in run.tags or not identity.items() <= run.tags.items():
             facts = self.record.environments[trial.environment]
-            tags = {PARENT_TAG: self.parent.id, "seeds": seeds, "policy": trial.policy}
-            tags |= {"dataset": facts["name"], "dataset_digest": facts["digest"]}
-            run = self._create(trial.key, f"{trial.title} on {trial.setting}", tags)
-        self._set_status(run, "RUNNING")
-        params = {} if run.params else _parameters(trial) | {"seeds": seeds}
-        self.client.log_batch(
-            run.id,
-            # The same point at the same time is one point, however often it is written.
-            metrics=_metrics(points, run.start_time),
-            params=[Param(*param) for param in params.items()],
-            tags=[RunTag(*tag) for tag in new_tags.items()],
-        )
-        run.params |= params
-        run.tags |= new_tags
+            identity |= {"dataset": facts["name"], "dataset_digest": facts["digest"]}
+            identity |= {PARENT_TAG: self.parent.id, "policy": trial.policy}
+            run = self._create(f"{trial.title} on {self.results.title(trial.setting)}", identity)
+            self._put(_configuration(params), run)
+        run.set_status("RUNNING")
+        # The same point at the same time is one point, however often it is written.
+        run.log(as_metrics(points, run.start_time), params | {"seeds": seeds}, tags)
         return run
 
-    def _create(self, key: str, name: str, tags: dict[str, str]) -> Run:
-        versions = {
-            f"version.{package}": number for package, number in self.record.versions.items()
-        }
-        tags = {server.SWEEP_TAG: self.record.id, KEY: key} | versions | tags
-        created = self.client.create_run(self.experiment, tags=tags, run_name=name[:250])
-        self.runs[key] = replace(Run.of(created), tags=tags)
-        return self.runs[key]
+    def _put(self, configuration: str, run: Run) -> None:
+        if replaced := self.runs.get(configuration):
+            replaced.give_way_to(run)
+        self.runs[configuration] = run
 
-    def _set_status(self, run: Run, status: str) -> None:
-        if run.status != status:
-            change = self.client.update_run if status == "RUNNING" else self.client.set_terminated
-            change(run.id, status)
-            run.status = status
+    def _create(self, name: str, tags: dict[str, str]) -> Run:
+        versions = {f"version.{name}": number for name, number in self.record.versions.items()}
+        tags = {server.SWEEP_TAG: self.record.id} | versions | tags
+        return Run(self.client, self.client.create_run(self.experiment, None, tags, name[:240]))
 
     def _experiment(self) -> str:
         name = self.record.name
@@ -172,42 +118,14 @@ class Mirror:
             self.client.restore_experiment(found.experiment_id)
         return found.experiment_id
 
-    def _existing(self) -> Iterator[Run]:
-        query, token = f"tags.`{server.SWEEP_TAG}` = '{self.record.id}'", None
-        while True:
-            page = self.client.search_runs([self.experiment], query, page_token=token)
-            yield from map(Run.of, page)
-            if not (token := page.token):
-                return
+
+def paged(search: Callable[..., Any]) -> Iterator[Any]:
+    """All the results of one of the client's searches."""
+    page = search()
+    yield from page
+    while page.token:
+        yield from (page := search(page_token=page.token))
 
 
-def _parameters(trial: Trial) -> dict[str, str]:
-    own = parameter_columns({_legal(name): value for name, value in trial.parameters.items()})
-    return {name: str(value) for name, value in (trial.identity | own).items()}
-
-
-def _metrics(points: Iterable[Point], when: int) -> list[Metric]:
-    return [Metric(name, value, when, step) for name, value, step in points if math.isfinite(value)]
-
-
-def _points(measures: Measures, stride: int) -> Iterator[Point]:
-    """The curves at every `stride`-th checkpoint, the policy's logs and the final figures."""
-    kept = slice((len(measures.curve_steps) - 1) % stride, None, stride)
-    steps, rewards = measures.curve_steps[kept].tolist(), measures.reward_curve.mean
-    curves = {"reward": rewards[kept]}  # On a log, each point is from all rows so far.
-    if measures.regret_curve:
-        totals = np.cumsum(rewards * np.diff(measures.curve_steps, prepend=0))
-        curves["reward"] = np.diff(totals[kept], prepend=0) / np.diff(steps, prepend=0)
-        curves["regret"] = measures.regret_curve.mean[kept]
-    for name, curve in curves.items():
-        yield from ((name, value, step) for value, step in zip(curve.tolist(), steps, strict=True))
-    for name, by_period in measures.logs.items():
-        values = enumerate(by_period.mean.tolist())
-        yield from ((f"period_{_legal(name)}", value, period) for period, value in values)
-    for name, value in measures.metrics.items():
-        if name != "regret":  # That is the last point of its curve.
-            yield name, value, steps[-1]
-
-
-def _legal(name: str) -> str:
-    return re.sub(r"[^\w -]", "_", name)[:200]
+def _configuration(params: Mapping[str, str]) -> str:
+    return digest(sorted(param for param in params.items() if param[0] != "seeds"))

@@ -12,6 +12,12 @@ PARENT_TAG = "mlflow.parentRunId"
 """Nests a run. The client has no other way to, and the fluent API keeps global state."""
 DESCRIPTION_TAG = "mlflow.note.content"
 """What the UI shows as a run's description."""
+WRITTEN_TAG = "mlflow.recbandit.description"
+"""Our part of that, by which people's notes are told from it. The UI hides tags that start so."""
+MOST_LETTERS = 6000
+"""What both a tag and a parameter can hold."""
+RUNS_PAGE = "#/experiments/{}/runs"
+"""An experiment's list of runs. The UI's front page is about language models."""
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 """Without this, the UI opens an experiment on its pages for language models."""
 SERVER_SETTINGS = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}

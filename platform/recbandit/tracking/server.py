@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
+from urllib.parse import urlsplit
 
 from filelock import FileLock
 
@@ -13,6 +14,8 @@ from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.home import home, output_location
 
 SWEEP_TAG = "recbandit.sweep"
+DEFAULT_PORT = 5000
+MOST_LINKS = 10
 
 
 def tracking_uri() -> str:
@@ -25,6 +28,19 @@ def tracking_uri() -> str:
     if make_url(uri).database != database:
         raise InputError(f"SQLAlchemy cannot open {database}; upgrade it, or rename the folder")
     return uri
+
+
+def own_tracking_uri() -> str | None:
+    """None if the user chose the store, whose address may hold a secret."""
+    return None if os.environ.get("MLFLOW_TRACKING_URI") else tracking_uri()
+
+
+def runs_link(experiment: str, port: int = DEFAULT_PORT) -> str:
+    """Where a browser shows an experiment's runs: on the server, or else on `recbandit ui`."""
+    site, parts = f"http://127.0.0.1:{port}", urlsplit(tracking_uri())
+    if parts.scheme in ("http", "https"):
+        site = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+    return f"{site}/{mlflow_internals.RUNS_PAGE.format(experiment)}"
 
 
 def _database() -> str | None:
@@ -46,10 +62,13 @@ def without_password(text: str) -> str:
     return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
 
 
+def is_remote() -> bool:
+    return tracking_uri().startswith(("http://", "https://", "databricks"))
+
+
 def artifact_root() -> str | None:
     """A server decides for itself. A database would put artifacts in the working folder."""
-    is_server = tracking_uri().startswith(("http://", "https://", "databricks"))
-    return None if is_server else Path(str(home() / "artifacts")).as_uri()
+    return None if is_remote() else Path(str(home() / "artifacts")).as_uri()
 
 
 def connect() -> Any:
@@ -68,10 +87,15 @@ def connect() -> Any:
 
 
 def serve_ui(port: int) -> NoReturn:
-    """Become an MLflow server on loopback."""
+    """Print links to the latest sweeps' runs, and become an MLflow server on loopback."""
     if (artifacts := artifact_root()) is None:
         raise InputError(f"sweeps are tracked at {without_password(tracking_uri())}; open that")
-    connect()
+    ((tag, kind),) = mlflow_internals.EXPERIMENT_TAGS.items()
+    found = connect().search_experiments(filter_string=f"tags.`{tag}` = '{kind}'")
+    print("When the server has started, open:" if found else "No sweep has been tracked here.")
+    for experiment in found[:MOST_LINKS]:
+        print(f"  {runs_link(experiment.experiment_id, port)}  {experiment.name!r}")
+    sys.stdout.flush()
     settings = mlflow_internals.SERVER_SETTINGS | {"MLFLOW_BACKEND_STORE_URI": tracking_uri()}
     options = ["--default-artifact-root", artifacts, "--no-serve-artifacts", "--workers", "1"]
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]

@@ -3,16 +3,15 @@
 import logging
 import math
 import os
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
-from recbandit.reporting.conclusions import conclusions
 from recbandit.reporting.outputs import OUTPUTS
 from recbandit.reporting.tables import Tables
-from recbandit.tracking import server
-from recbandit.tracking.mlflow_internals import DESCRIPTION_TAG
+from recbandit.tracking import descriptions, server
 from recbandit_envs.core.home import home
 from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.trial import Trial
@@ -29,6 +28,7 @@ MLFLOW_SETTINGS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
 }
+PROGRESS_SECONDS = 5.0
 
 
 class Tracker:
@@ -39,7 +39,10 @@ class Tracker:
         from recbandit.tracking.mirror import Mirror
 
         self.results = results
-        self._open = lambda: Mirror(results.record)
+        self.link: str | None = None
+        """Where a browser shows the sweep's runs, once they are all there."""
+        self._open = lambda: Mirror(results)
+        self._progress, self._reported = (0, 0), -math.inf
         self._mirror: Mirror | None = None
         self._failure: str | None = None
         self._thread = ThreadPoolExecutor(1, "mlflow")
@@ -51,9 +54,17 @@ class Tracker:
     def __exit__(self, *_: object) -> None:
         """Leave no run RUNNING, however the sweep ended."""
         self._thread.shutdown(cancel_futures=True)
-        if self._mirror:
+        if self._mirror and self._mirror.parent.status == "RUNNING":
             with suppress(Exception):
-                self._mirror.close_all("KILLED")
+                self._mirror.close("KILLED")
+                self._mirror.parent.describe(descriptions.of_progress("Stopped", *self._progress))
+
+    def progressed(self, done: int, known: int) -> None:
+        """Of the runs that the sweep has to make."""
+        self._progress = done, known
+        if time.monotonic() - self._reported > PROGRESS_SECONDS:
+            self._reported = time.monotonic()
+            self._later(self._show_progress)
 
     def live(self, trial: Trial, step: int, reward: float, regret: float) -> None:
         self._later(lambda mirror: mirror.live(trial, step, reward, regret))
@@ -71,31 +82,41 @@ class Tracker:
         self._attempt(lambda mirror: self._complete(mirror, tables))
         return self._failure
 
+    def _show_progress(self, mirror: "Mirror") -> None:
+        mirror.parent.describe(descriptions.of_progress("Running", *self._progress))
+
     def _complete(self, mirror: "Mirror", tables: Tables) -> None:
         from recbandit.tracking.winners import log_winners
 
         results, record = self.results, self.results.record
-        # Entries with different labels may share a trial, which has one run.
-        rows = {trial.key: (trial, row) for trial, row in tables.rows[::-1]}
-        for trial, row in rows.values():
-            if row["status"] != "UNFINISHED":
-                mirror.ended(trial, results.measures(trial), row["error"])
-        for key in mirror.runs:  # A trial that has left the spec loses its rank.
-            row = rows[key][1] if key in rows else {}
-            mirror.note(
-                key, {name: row.get(name, math.nan) for name in ("rank", *tables.comparisons)}
-            )
-        note = "\n\n".join(conclusions(results))
-        mirror.tag({DESCRIPTION_TAG: note[:5000], "folder": str(results.store.folder)})
-        mirror.upload(results.store.folder, ["spec.yaml", *OUTPUTS])
+        ended = {
+            mirror.ended(trial, results.measures(trial), row["error"]): (trial, row)
+            for trial, row in tables.rows
+            if row["status"] != "UNFINISHED"
+        }
+        models = {}
         if record.finished:
-            log_winners(mirror, results)
-        mirror.close_all("FAILED" if record.errors else "FINISHED" if record.finished else "KILLED")
+            models = log_winners(mirror, results)
+            mirror.tidy(ended)
+        ranked = ("rank", *tables.comparisons)
+        for run in mirror.runs.values():
+            trial, row = ended.get(run, (None, {}))
+            run.log_figures({name: row.get(name, math.nan) for name in ranked})
+            verdict = row.get("verdict")
+            won = [trial.setting] if trial and verdict else []
+            run.log(tags={"verdict": verdict, "model": models.get(won[0]) if won else None})
+            run.describe([descriptions.of_setting(results, at, models.get(at)) for at in won])
+            run.mark(verdict if row or run.status == "RUNNING" else "earlier")
+        mirror.parent.log(tags={"folder": str(results.store.folder)})
+        mirror.parent.describe(descriptions.of_sweep(results, models))
+        mirror.upload(results.store.folder, ["spec.yaml", *OUTPUTS])
+        mirror.close("FAILED" if record.errors else "FINISHED" if record.finished else "KILLED")
+        self.link = server.runs_link(mirror.experiment)
 
-    def _later(self, action: Callable[["Mirror"], None]) -> None:
+    def _later(self, action: Callable[["Mirror"], object]) -> None:
         self._thread.submit(self._attempt, action)
 
-    def _attempt(self, action: Callable[["Mirror"], None]) -> None:
+    def _attempt(self, action: Callable[["Mirror"], object]) -> None:
         if self._failure:
             return
         try:

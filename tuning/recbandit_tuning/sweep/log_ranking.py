@@ -56,6 +56,10 @@ class LogRanking(Ranking):
     def gain(self, finalist: Finalist, over: Finalist) -> Estimate:
         return self.judged(finalist).self_normalised.less(self.judged(over).self_normalised)
 
+    def gain_on_real_feedback(self, finalist: Finalist, over: Finalist) -> Estimate | None:
+        is_known = self.judged(finalist).is_estimable and self.judged(over).is_estimable
+        return self.gain(finalist, over) if is_known else None
+
     def rows_to_tell(self, other: Valuation) -> tuple[float, float]:
         """A gap between the leader and another, and about how long a log would show it."""
         gap, growth = self.judged(self.leader).growth_to_tell(other)

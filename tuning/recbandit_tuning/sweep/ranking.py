@@ -40,6 +40,8 @@ class Ranking:
     """The trial that led on the first seeds, if it is absent."""
     failed: list[Trial]
     """The configurations that failed, of the policies that are present. Diverging is a result."""
+    unfinished: list[Trial]
+    """Those of their configurations that have yet to run."""
     has_real_feedback: bool
     control: Finalist | None
     """`random` on the real feedback, whether or not the spec lists it."""
@@ -69,17 +71,28 @@ class Ranking:
     @cached_property
     def real_gain(self) -> Estimate | None:
         """The leader's reward a step less the incumbent's, on real feedback, over users."""
-        ours, theirs = self.leader.real, self.incumbent.real if self.incumbent else None
-        return None if ours is None or theirs is None else estimate(ours - theirs)
+        return self.gain_on_real_feedback(self.leader, self.incumbent) if self.incumbent else None
+
+    @cached_property
+    def challenger(self) -> Finalist | None:
+        """The strongest of the learning rivals that real feedback puts clearly above the leader."""
+        ahead = {
+            rival: gain.mean
+            for rival in self.finalists[1:]
+            if rival.trial.policy not in NOT_LEARNING
+            if (gain := self.gain_on_real_feedback(rival, self.leader)) and gain.is_positive
+        }
+        return max(ahead, key=ahead.__getitem__, default=None)
 
     @property
     def untested(self) -> list[Trial]:
-        """The failed configurations of the leader's rivals, any of which might have beaten it."""
-        return [trial for trial in self.failed if trial.label != self.leader.trial.label]
+        """Rivals' configurations that have no results, any of which might have beaten it."""
+        own = self.leader.trial.label
+        return [trial for trial in (*self.failed, *self.unfinished) if trial.label != own]
 
     @property
     def leads_by_default(self) -> bool:
-        """Whether a policy has no results, or a baseline leads where a rival's trial failed."""
+        """Whether a policy has no results, or a baseline leads where a rival's trial has none."""
         is_baseline = self.leader is self.baseline or self.leader.trial.policy in NOT_LEARNING
         return bool(self.absent or (is_baseline and self.untested))
 
@@ -122,3 +135,9 @@ class Ranking:
         """Its reward a step less the other's, in the evidence that they are ranked on."""
         steps = 1 if self.objective.over_users else self.setting.conditions.steps
         return estimate((over.losses - finalist.losses) / steps)
+
+    def gain_on_real_feedback(self, finalist: Finalist, over: Finalist) -> Estimate | None:
+        """Likewise, paired by group of users. None unless both have run on any."""
+        if finalist.real is None or over.real is None:
+            return None
+        return estimate(finalist.real - over.real)

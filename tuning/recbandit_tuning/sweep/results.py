@@ -41,6 +41,11 @@ class Results:
     def objective(self, setting: Setting) -> Objective:
         return self.record.objectives[setting.environment]
 
+    def title(self, setting: Setting) -> str:
+        """What people are told it is called."""
+        unit = "rows" if self.objective(setting).on_log else "steps"
+        return f"{setting.environment}, {setting.conditions.described(unit)}"
+
     def loss(self, trial: Trial) -> float | None:
         """What a policy's configurations are chosen by, on the first seeds. Less is better.
 
@@ -119,10 +124,14 @@ class Results:
             by_setting.setdefault(trial.setting, []).append(trial)
         return [ranking for best in by_setting.values() if (ranking := self._rank(best))]
 
+    def ranking(self, setting: Setting) -> Ranking | None:
+        """None if no policy has finished its fresh seeds there."""
+        return next((found for found in self.rankings if found.setting == setting), None)
+
     def _rank(self, best: list[Trial]) -> Ranking | None:
         setting = best[0].setting
         objective, labels = self.objective(setting), self.labels[setting]
-        found = [finalist for trial in best if (finalist := self._finalist(trial))]
+        found = [finalist for trial in best if (finalist := self.finalist(trial))]
         # Two entries may arrive at one configuration, which cannot be separated from itself.
         firsts = {f.trial.key: f for f in reversed(found) if f.trial.policy != "oracle"}.values()
         if not (ranked := sorted((f for f in found if f in firsts), key=lambda f: f.losses.mean())):
@@ -134,7 +143,8 @@ class Results:
         leader = min(rivals, key=lambda trial: (self.loss(trial), trial.label in absent))
         absent_leader = leader if leader.label in absent else None
         control = next((t for t in self.record.controls if t.setting == setting), None)
-        errors = ((t, self.error(t)) for t in self.record.trials if t.setting == setting)
+        trials = (t for t in self.record.trials if t.setting == setting and t.label in present)
+        errors = [(trial, self.error(trial)) for trial in trials]
         failed = [t for t, error in errors if error and not error.startswith("FloatingPointError")]
         return (LogRanking if objective.on_log else Ranking)(
             setting,
@@ -143,12 +153,14 @@ class Results:
             baseline,
             absent,
             absent_leader,
-            failed=[trial for trial in failed if trial.label in present],
+            failed,
+            unfinished=[t for t, error in errors if not (error or self.measures(t))],
             has_real_feedback=control is not None or objective.on_log,
-            control=self._finalist(control) if control else None,
+            control=self.finalist(control) if control else None,
         )
 
-    def _finalist(self, trial: Trial) -> Finalist | None:
+    def finalist(self, trial: Trial) -> Finalist | None:
+        """None until it has run its fresh seeds."""
         if not (fresh := self.fresh_measures(trial)):
             return None
         if fresh.tallies:
