@@ -237,3 +237,9 @@ def click_log(rows, seed=0, arms=5, rate=0.1, lift=3.0, skew=0.0):
     }
     columns |= {"propensity": chances[item], "context.age": rng.integers(18, 80, rows)}
     return pd.DataFrame(columns | {"context.device": np.array(["phone", "laptop"])[kind]})
+
+
+def eval_last_line(code):
+    lines, last = code.rsplit("\n", 1)
+    exec(lines, names := {})
+    return eval(last, names)

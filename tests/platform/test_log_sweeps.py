@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import recbandit
+from pages import assert_fits_a_phone, assert_one_name_is_one_number
 from recbandit.cli import show_sweep
 from support import click_log, tracked
 
@@ -42,7 +43,7 @@ def said(swept, name):
 
 
 def test_a_long_log_names_the_best_on_rows_that_did_not_choose_it(swept):
-    assert "On plenty, 120,000 steps: linucb (exploration=" in said(swept, "plenty")
+    assert "On plenty, 120,000 rows: linucb (exploration=" in said(swept, "plenty")
     assert ") is best. On the later 60,000 rows" in said(swept, "plenty")
     winner = swept.summary.query("environment == 'plenty' and verdict == 'best'").iloc[0]
     assert winner.real_reward_low < 0.3 < winner.real_reward_high
@@ -70,11 +71,16 @@ def test_the_terminal_the_page_and_mlflow_show_a_log_beside_a_simulation(swept, 
     show_sweep.sweep(swept)
     printed, page = capsys.readouterr().out, Path(swept.folder, "report.html").read_text()
     assert "effective rows" in printed and "regret" in printed
-    assert "gain over logging policy" in page and ">nan" not in page
+    assert "Cannot tell" in page and ">nan" not in page
+    assert "vs_logged" in assert_one_name_is_one_number(swept, printed)
     assert recbandit.report(swept.folder).conclusions == swept.conclusions
     runs = [r.data for r in tracked("logs")[2] if r.data.params["environment"] == "plenty"]
     assert len(runs) == 4 and all("regret" not in run.metrics for run in runs)
     assert all({"doubly_robust", "effective_rows", "reward"} <= run.metrics.keys() for run in runs)
+
+
+def test_the_page_fits_a_phone(swept):
+    assert_fits_a_phone(swept.folder)
 
 
 def test_the_winner_serves_by_the_logs_own_columns_and_carries_none_of_its_rows(swept):

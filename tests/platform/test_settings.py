@@ -109,11 +109,9 @@ def test_a_sweep_ranks_on_its_evaluators_objective(ray_cluster, spec, monkeypatc
     monkeypatch.setattr(simulation, "REGRET", Objective("regret", minimise=False))
     search = {"name": "epsilon-greedy", "epsilon": {"low": 0, "high": 0.8}, "trials": 9}
     result = recbandit.sweep(spec | {"policies": ["lints", search]}, "out")
-    assert result.summary.regret.is_monotonic_decreasing
-    assert result.summary.fresh_regret.notna().tolist() == [
-        True,
-        *(result.summary.policy == "lints")[1:],
-    ]
+    searched = result.summary.query("policy == 'epsilon-greedy'")
+    assert searched.regret.is_monotonic_decreasing and searched["rank"].iloc[0] == 1
+    assert searched.fresh_regret.notna().tolist() == [True] + [False] * 8
     assert "is best" in result.conclusions[0]
     monkeypatch.undo()
     assert recbandit.report(result.folder).conclusions == result.conclusions

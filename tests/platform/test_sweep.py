@@ -1,8 +1,11 @@
 """One sweep on a real Ray and a real MLflow store, looked at from every side."""
 
+import html
 import json
 import re
+import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +14,13 @@ import pytest
 import yaml
 
 import recbandit
+from pages import assert_fits_a_phone, assert_one_name_is_one_number, text_of
+from recbandit.cli import show_sweep
 from recbandit_envs.core.location import Location
 from recbandit_envs.core.records import write_record
+from recbandit_tuning.sweep.store import Store
 from recbandit_tuning.sweep.trial import FIRST_FRESH_SEED
-from support import cli, modules_loaded_by, simulate, tracked, write
+from support import cli, eval_last_line, modules_loaded_by, simulate, tracked, write
 
 POLICIES = """
 import numpy as np
@@ -83,7 +89,10 @@ def test_the_summary_has_the_numbers_of_a_run_in_process(result, genres):
     curve = pd.read_csv(Path(result.folder, "curves.csv")).query(f"key == '{row['key']}'")
     np.testing.assert_allclose(curve[its.curves.columns], its.curves)
     for _, setting in result.summary.dropna(subset="rank").groupby("environment"):
-        assert setting.sort_values("rank").regret.is_monotonic_increasing
+        finalists = setting.fresh_regret.count()
+        assert setting["rank"].is_monotonic_increasing
+        assert setting.fresh_regret[:finalists].is_monotonic_increasing
+        assert setting.regret[finalists:].is_monotonic_increasing
 
 
 def test_the_conclusion_rests_on_fresh_seeds(result, genres):
@@ -105,14 +114,51 @@ def test_a_failing_trial_fails_alone(result):
 
 def test_users_text_stays_text(result):
     folder = Path(result.folder)
-    html = (folder / "report.html").read_text()
-    assert "&lt;script&gt;" in html
-    assert "<script" not in html
-    assert not re.search(r'(src|href)="(?!data:|#)', html)
+    page = (folder / "report.html").read_text()
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page + tracked("whole")[1][0].data.tags["mlflow.note.content"]
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
     for name in ("summary.csv", "curves.csv"):
         assert set(pd.read_csv(folder / name).environment) == {"genres", f"'{HOSTILE}"}
     assert all(re.fullmatch(r"[\w.-]+", file.name) for file in folder.rglob("*"))
     assert {file.suffix for file in folder.glob("figures/*-curves.*")} == {".png", ".pdf"}
+
+
+def test_the_page_fits_a_phone(result):
+    assert_fits_a_phone(result.folder)
+
+
+def test_one_name_is_one_number(result, capsys):
+    show_sweep.sweep(result)
+    printed = capsys.readouterr().out
+    assert assert_one_name_is_one_number(result, printed) >= {"regret", "fresh_regret"}
+    experiment = tracked("whole")[1][0].info.experiment_id
+    assert f"MLflow: http://127.0.0.1:5000/#/experiments/{experiment}/runs" in printed
+
+
+def test_the_lines_that_load_the_winner_run(result):
+    page = Path(result.folder, "report.html").read_text()
+    shell, python = map(html.unescape, re.findall("<pre.*?>(.*?)</pre>", page, re.DOTALL)[-2:])
+    best = recbandit.load_policy(shlex.split(shell)[2]).recommend("1").title[0]
+    assert best in cli(*shlex.split(shell.replace("USER_ID", "1"))[1:]).stdout
+    assert best in eval_last_line(python.replace("USER_ID", "1")).title.tolist()
+
+
+def test_an_interrupted_sweep_claims_only_what_ran(result):
+    folder = Path(shutil.copytree(result.folder, "copy"))
+    store = Store(Location.of(folder))
+    store.write_record(replace(store.read_record(), finished=False, id="cut", name="cut"))
+    (lost,) = result.summary.query("policy == 'its' and fresh_regret.isna()").key
+    shutil.rmtree(folder / "trials" / lost)
+    for key in result.summary.query("environment != 'genres'").key:
+        for file in folder.glob(f"trials/{key}/seeds-{FIRST_FRESH_SEED}*"):
+            file.unlink()
+    assert "best" not in recbandit.report(folder).summary.verdict.tolist()
+    text = text_of(folder)
+    assert "19 of 22 trials ran their first seeds" in text
+    assert "adaptive-its leads, but not every trial has run" in text and "Yet to run: its (" in text
+    assert "No policy has finished its fresh seeds" in text
+    assert text.count("On 30 fresh seeds") == 1
 
 
 def test_mlflow_mirrors_it(result):

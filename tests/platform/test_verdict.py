@@ -9,10 +9,14 @@ import pytest
 import yaml
 
 import recbandit
+from pages import assert_fits_a_phone, assert_one_name_is_one_number, text_of
 from recbandit import InputError, Problem
+from recbandit.cli import show_sweep
+from recbandit.reporting.conclusions import answer_of
 from recbandit_envs.core.log import Log
 from recbandit_tuning.policies.policy import begin
 from recbandit_tuning.registry import make_policy
+from recbandit_tuning.sweep.results import Results
 from recbandit_tuning.sweep.trial import FIRST_FRESH_SEED
 from support import cli, logged, shuffled, tracked, with_tastes, write
 
@@ -94,8 +98,32 @@ def test_noise_has_no_best_and_its_fidelity_is_said_wherever_the_conclusion_is(r
     assert "best" not in summary.verdict.tolist()
     assert "fails its fidelity test" in conclusion
     assert conclusion in cli("report", result.folder).stdout
-    assert conclusion in Path(result.folder, "report.html").read_text()
+    assert conclusion[conclusion.index("The reward fails") :] in text_of(result.folder)
     assert conclusion in tracked("verdict")[1][0].data.tags["mlflow.note.content"]
+
+
+def test_the_page_leads_with_the_answer_and_its_figures_are_the_summarys(result, capsys):
+    text, (summary, _) = text_of(result.folder), of(result, "fitted")
+    assert "Use lints (exploration=" in text and "turned, 6,000 steps (cut to one pass) No" in text
+    assert text.index("Real feedback agrees") < text.index("Load lints") < text.index("Regret is")
+    lints, baseline = (summary.query(f"policy == '{p}'").iloc[0] for p in ("lints", "thompson"))
+    assert lints.real_gain == pytest.approx(lints.real_reward - baseline.real_reward)
+    assert lints.fresh_gain == pytest.approx((baseline.fresh_regret - lints.fresh_regret) / 6000)
+    show_sweep.sweep(result)
+    assert "real_gain" in assert_one_name_is_one_number(result, capsys.readouterr().out)
+    assert_fits_a_phone(result.folder)
+
+
+def test_a_rival_that_real_feedback_prefers_is_named_beside_the_winner(result):
+    results = Results(result.results.store, result.results.record)
+    ranking = results.rankings[0]
+    assert "prefers" not in str(answer_of(results, ranking.setting))
+    (rival,) = (f for f in ranking.finalists if f.trial.label == "thompson")
+    rival.real[:] = ranking.leader.real + np.random.default_rng(0).normal(0.1, 0.1, len(rival.real))
+    results.rankings[0] = replace(ranking)
+    answer = answer_of(results, ranking.setting)
+    assert answer.headline == f"Try both {ranking.leader.trial.title} and thompson"
+    assert "Real feedback prefers thompson, which earns 0.09" in str(answer)
 
 
 def test_the_saved_winner_has_learnt_all_real_ratings_and_nothing_else(result):

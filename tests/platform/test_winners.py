@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 import recbandit
+from pages import text_of
 from recbandit import InputError
 from recbandit.cli import show_sweep
 from recbandit_envs.core.location import Location
@@ -78,6 +79,11 @@ def greedy(fault):
 def test_no_other_policy_stands_in_for_the_winner(sweep, policies, printed, capsys):
     result, tags = sweep(*policies)
     assert not tags
+    client, (parent,), children = tracked("winners")
+    models = client.search_logged_models([parent.info.experiment_id])
+    assert models and not [model for model in models if model.status == "READY"]
+    assert not [run for run in children if "model" in run.data.tags]
+    assert "e, 300 steps" in text_of("out")
     show_sweep.sweep(result)
     assert printed in capsys.readouterr().out
     with pytest.raises(InputError, match="no winner, or it could not be saved"):

@@ -121,7 +121,7 @@ def run(result: "RunResult") -> None:
         f"final reward  {words.reward(result.final_reward)}",
     )
     if "steps_asked" in about:
-        say(f"The {about['steps_asked']:,} steps were cut to one pass over the users.")
+        say(f"A run ends after one pass over the users: here, {conditions.steps:,} steps.")
     if warning := words.failed_fidelity(environment.describe()):
         say(warning)
 

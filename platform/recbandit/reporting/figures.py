@@ -58,23 +58,24 @@ def gains(ranking: Ranking, finalists: Rows) -> Figure | None:
     if not rows:
         return None
     series = {name: look for name, look in series.items() if any(name in row for _, row in rows)}
-    unit, lines = "row" if ranking.objective.on_log else "step", len(series) + 1.6
+    unit, lines = "row" if ranking.objective.on_log else "step", len(series) + 1.9
     title = f"Gain over {shortened([over], 34)[0]}"
-    figure, axes = panel(title, 0.85 + 0.135 * lines * len(rows))
+    figure, axes = panel(title, 0.85 + 0.125 * lines * len(rows))
     handles, tops = [], lines * np.arange(len(rows))
     for line, (name, (colour, _)) in enumerate(series.items(), start=1):
         mean, low, high = (
             np.array([row.get(name + end, math.nan) for _, row in rows])
             for end in ("", "_low", "_high")
         )
-        face = "white" if name == "fresh_gain" else colour
-        axes.hlines(tops + line, low, high, color=colour, linewidth=2)
-        handles += axes.plot(mean, tops + line, "o", color=colour, markerfacecolor=face, ms=5)
+        handles.append(axes.barh(tops + line, mean, 0.85, color=colour, alpha=0.45))
+        axes.hlines(tops + line, low, high, color=colour, linewidth=1.5)
+        axes.plot(mean, tops + line, "o", color=colour, markersize=3.5)
     names = shortened([trial.title for trial, _ in rows], LINE_LETTERS - 4)
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
     for top, name, (_, row) in zip(tops, names, rows, strict=True):
         place: Any = {"transform": axes.get_yaxis_transform(), "va": "center", "in_layout": False}
         axes.text(0, top - 0.2, f"{row['rank']}. {name}", bbox=backing, **place)
+    axes.use_sticky_edges = False
     axes.axvline(0, color="black", linewidth=1)
     axes.set(yticks=[], ylim=(lines * len(rows) - 0.8, -1), xlabel=f"reward a {unit}")
     axes.spines.left.set_visible(False)

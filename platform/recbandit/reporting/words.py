@@ -93,7 +93,7 @@ def fidelity(facts: Description) -> str:
         "" if found["correlation"] is None else f" (correlation {found['correlation']:.2f})"
     )
     return (
-        f"On {found['ratings']:,} held-out ratings, the reward has an RMSE of {found['rmse']:.3f}"
+        f"On {found['ratings']:,} unseen ratings, the reward has an RMSE of {found['rmse']:.3f}"
         f"{correlation}, the mean rating {found['mean_rmse']:.3f}, and user and item biases "
         f"{found['bias_rmse']:.3f}. {failed_fidelity(facts) or verdict}"
     )

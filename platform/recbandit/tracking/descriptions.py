@@ -18,10 +18,10 @@ SUPERSEDED = (
 
 def of_sweep(results: Results, models: Mapping[Setting, str]) -> list[str]:
     """`models` has the winners' URIs."""
-    opening = "The whole answer is `report.html`, under Artifacts."
+    paragraphs = [of_setting(results, at, models.get(at)) for at in results.labels]
     if not results.record.finished:
-        opening = f"**This sweep has not finished, so its answers may change.** {opening}"
-    return [opening, *(of_setting(results, at, models.get(at)) for at in results.labels)]
+        paragraphs.insert(0, "**This sweep has not finished, so its answers may change.**")
+    return [*paragraphs, "The evidence is in `report.html`, under Artifacts."]
 
 
 def of_setting(results: Results, setting: Setting, model: str | None) -> str:

@@ -16,7 +16,7 @@ WRITTEN_TAG = "mlflow.recbandit.description"
 """Our part of that, by which people's notes are told from it. The UI hides tags that start so."""
 MOST_LETTERS = 6000
 """What both a tag and a parameter can hold."""
-RUNS_PAGE = "#/experiments/{}/runs"
+RUNS_PAGE = "#/experiments/{}/runs?workflowType=machine_learning"
 """An experiment's list of runs. The UI's front page is about language models."""
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 """Without this, the UI opens an experiment on its pages for language models."""
