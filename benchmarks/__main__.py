@@ -5,7 +5,7 @@ import sys
 from benchmarks.harness import WORK
 
 NAMES = ("bandits", "slates", "stepping", "preprocessing", "sweeps", "interfaces", "jobs", "agents")
-NAMES += ("logs", "shapes")
+NAMES += ("logs", "shapes", "scale")
 if "RECBANDIT_TEST_DATA" in os.environ:  # Nothing synthetic can stand in for these.
     NAMES += ("rivals", "agreement", "noise", "log_truths")
 

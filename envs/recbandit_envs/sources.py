@@ -88,7 +88,7 @@ class EnvironmentSpec:
             try:
                 built = Environment.load(folder)
             except InputError:
-                log.info("Building %s (%s)", name, settings["task"])
+                log.info("Building %s%s", name, " (genres)" * (settings["task"] == "genres"))
                 engine = replace(engine or Engine(), choice=self.recipe.engine)
                 built = _finish(self.recipe.build(inputs, engine), self.format, settings)
                 built.save(folder)

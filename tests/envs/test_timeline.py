@@ -9,6 +9,7 @@ from scipy.stats import multivariate_normal
 import recbandit
 from recbandit import InputError
 from recbandit_envs.building import drift
+from recbandit_envs.world.timeline import _open_counts
 from support import logged, simulate
 
 WEEKS = {"periods": "rating-week", "values": "clicks", "reward": "observed"}
@@ -47,6 +48,15 @@ def test_every_step_follows_from_the_table(clicks, slate):
     real = [(u, week) for (u, item), week in touched.items() if week >= 0 and item in env.arm_ids]
     came = zip(users[log.position == 0], log.period[log.position == 0], strict=True)
     assert sorted(came) == sorted(real)
+
+
+@pytest.mark.parametrize("options", [{}, {"lifetime": 2}, {"reward": "fitted", "repeats": True}])
+def test_open_arms_are_counted_without_listing_them(clicks, options):
+    env = recbandit.build(clicks, first_period="2024-01-15", **WEEKS | options)
+    users = np.arange(len(env.user_ids))
+    for period in range(len(env.periods)):
+        counted = _open_counts(env, users, np.full(len(users), period))
+        assert (counted == env.open_to(users, period).sum(axis=1)).all()
 
 
 def test_fewer_steps_thin_the_visits_evenly(clicks):

@@ -11,6 +11,7 @@ import recbandit
 from recbandit import InputError, Problem
 from recbandit_tuning.policies.policy import begin
 from recbandit_tuning.policies.shift import PRIOR_REWARDS
+from recbandit_tuning.policies.warm_start import trained_on_history
 from recbandit_tuning.registry import make_policy
 from support import logged, simulate, write
 
@@ -42,6 +43,42 @@ def test_a_warm_start_is_the_history_learnt_row_by_row(returning, name):
     log, _ = logged(returning, warm := make_policy(name, {}), 1)
     by_hand.learn(log)
     np.testing.assert_allclose(warm.scores(returning.contexts), by_hand.scores(returning.contexts))
+
+
+@pytest.mark.parametrize("contexts", ["learned", "tags"])
+def test_a_history_of_clicks_is_learnt_at_once_as_it_would_be_row_by_row(ratings, contexts):
+    env = recbandit.build(ratings, liked=4, arms=20, contexts=contexts)
+    by_hand = begin(make_policy("lints", {}), problem := Problem.of(env, 1))
+    for log in problem.history:
+        by_hand.learn(log)
+    found = trained_on_history(by_hand, problem).snapshot()
+    assert found.pop("state.shift.rewards_seen") == PRIOR_REWARDS
+    for name, array in found.items():
+        np.testing.assert_allclose(array, by_hand.snapshot()[name], 1e-8, 1e-12, err_msg=name)
+
+
+@pytest.mark.parametrize(("draws", "times"), [("", 1), ("start", 4), ("learn", 4)])
+def test_a_users_policy_learns_the_history_once_unless_it_draws(returning, draws, times):
+    rows = []
+
+    class Means(recbandit.Policy):
+        warm_start: bool = True
+
+        def start(self):
+            self.sums = np.zeros(self.problem.arms) + (draws == "start" and self.rng.random())
+
+        def choose(self, request, k):
+            return [np.where(request.open_arms, self.sums + self.rng.random(60), -1).argmax()]
+
+        def learn(self, log):
+            rows.append(len(log))
+            np.add.at(
+                self.sums, log.arm, log.reward / 999 + (draws == "learn" and self.rng.random())
+            )
+
+    together = simulate(returning, Means(), 50, range(4)).regret
+    assert sum(rows) == times * len(returning.history.users) + 4 * 50
+    assert list(together) == [simulate(returning, Means(), 50, [s]).regret[0] for s in range(4)]
 
 
 def test_a_warm_start_helps_and_personalising_beats_popular(returning):

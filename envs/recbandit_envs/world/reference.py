@@ -3,13 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import bdtrc
 
-from recbandit_envs.core.arrays import Floats, Ints, Mask
+from recbandit_envs.core.arrays import Array, Floats, Ints, Mask
 from recbandit_envs.core.facts import Histogram, ReferenceLevels, histogram_of
+from recbandit_envs.core.threads import at_most_threads
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.passes import pass_length, visit_counts
 from recbandit_envs.world.rewards import Grades, Reward
@@ -34,6 +36,22 @@ class _Block(NamedTuple):
     masks: Mask
 
 
+class _Survey(NamedTuple):
+    """Means over all visits."""
+
+    grade_shares: Floats
+    """How often each grade comes up at random."""
+    by_arm: Floats
+    oracle: float
+    """With repeats."""
+    by_visit: Floats
+    """Where open arms depend on the user: 2 x counts x visits.
+
+    For the oracle and for the best order: what the users who come so often, for each distinct
+    count, would earn at each visit.
+    """
+
+
 def reference_levels(environment: Environment, slate: int = 1, steps: int = 0) -> ReferenceLevels:
     """The levels over all periods. Where there are passes, they are those of a run of `steps`.
 
@@ -45,20 +63,14 @@ def reference_levels(environment: Environment, slate: int = 1, steps: int = 0) -
     if environment.has_timeline:
         return _of_timeline(environment, slate, steps)
     env = _with_invented_users(environment) if environment.simulated_ratings else environment
-    by_arm, by_grade = np.zeros(len(env.arm_ids)), np.zeros(len(env.reward.means))
-    oracle, visits = 0.0, 0
-    for block in _blocks(env, slate):
-        by_grade += _random_choices(block, len(by_grade))
-        visits += int(block.visits.sum())
-        if not env.visits:
-            by_arm += block.expected.sum(axis=0)
-            oracle += best_slate_means(block.expected, block.masks, slate).sum()
-    random, paid = _paid(env.reward, by_grade / visits)
+    found = _survey(env, slate)
+    random, paid = _paid(env.reward, found.grade_shares)
+    title = env.arm_titles[found.by_arm.argmax()] if slate == 1 else f"the {slate} best"
     levels: ReferenceLevels = {
         "random": random,
-        "best_arm": float(np.sort(by_arm)[-slate:].mean() / visits),
-        "best_arm_title": env.arm_titles[by_arm.argmax()] if slate == 1 else f"the {slate} best",
-        "oracle": float(oracle / visits),
+        "best_arm": float(np.sort(found.by_arm)[-slate:].mean()),
+        "best_arm_title": title,
+        "oracle": found.oracle,
         "simulated_ratings": paid,
     }
     if env.open_pairs is not None:  # No one arm can be shown to everyone.
@@ -68,6 +80,44 @@ def reference_levels(environment: Environment, slate: int = 1, steps: int = 0) -
         levels["best_arm_title"] = "the best arms left"
         levels["oracle"] = pass_oracle if env.visits else levels["oracle"]
     return levels
+
+
+@lru_cache(maxsize=1)
+def _survey(env: Environment, slate: int) -> _Survey:
+    """Two passes over the users serve a run of any length."""
+    by_grade, (by_arm, offers) = np.zeros(len(env.reward.means)), np.zeros((2, len(env.arm_ids)))
+    oracle, visits, users = 0.0, 0, 0
+    with at_most_threads(1):
+        for block in _blocks(env, slate):
+            by_grade += _random_choices(block, len(by_grade))
+            by_arm += block.expected.sum(axis=0)
+            offers += _counts(block.masks, axis=0)
+            visits, users = visits + int(block.visits.sum()), users + len(block.visits)
+            if not env.visits:
+                oracle += best_slate_means(block.expected, block.masks, slate).sum()
+        by_visit = np.zeros((2, 0, 0))
+        if env.open_pairs is not None:
+            gains = (by_arm - users * env.scale[0]) / np.maximum(offers, 1)
+            # Rounded, so that arms which pay the same stay in their order.
+            by_visit = _by_visit(env, slate, np.argsort(-gains.round(12), kind="stable"))
+    return _Survey(by_grade / visits, by_arm / visits, float(oracle / visits), by_visit / visits)
+
+
+def _by_visit(env: Environment, slate: int, order: Ints) -> Floats:
+    """What a survey's `by_visit` is the mean of. `order` is the best for everyone."""
+    distinct = np.unique(visit_counts(env, slate))
+    totals = np.zeros((2, len(distinct), distinct[-1]))
+    for counts, _, expected, masks in _blocks(env, slate):
+        shown = int(counts.max()) * slate
+        best = np.sort(np.partition(expected, -shown, axis=1)[:, -shown:])[:, ::-1]
+        head = order[: shown + len(order) - _counts(masks, axis=1).min()]  # It has enough open.
+        followed = head[np.argsort(~masks[:, head], axis=1, kind="stable")[:, :shown]]
+        for total, ranked in zip(
+            totals, (best, np.take_along_axis(expected, followed, 1)), strict=True
+        ):
+            means = ranked.reshape(len(counts), -1, slate).mean(axis=2)
+            np.add.at(total[:, : means.shape[1]], distinct.searchsorted(counts), means)
+    return totals
 
 
 def _of_timeline(env: Environment, slate: int, steps: int) -> ReferenceLevels:
@@ -98,24 +148,12 @@ def _pass_levels(env: Environment, slate: int, ends: list[int]) -> list[list[flo
     Each has a level for the steps up to each of `ends`, from the one before. They fall, since
     users have had the best arms already.
     """
-    gains, users = np.zeros((2, len(env.arm_ids)))
-    for _, _, expected, masks in _blocks(env, slate):
-        gains += (expected - env.scale[0]).sum(axis=0)
-        users += masks.sum(axis=0)
-    order = np.argsort(-gains / np.maximum(users, 1), kind="stable")
-
-    shares = np.array(ends)[:, None, None] / pass_length(env, slate)
-    totals, visits = np.zeros((2, len(ends))), 0
-    for counts, _, expected, masks in _blocks(env, slate):
-        open_first = order[np.argsort(~masks[:, order], axis=1, kind="stable")]
-        ranked = np.stack([-np.sort(-expected), np.take_along_axis(expected, open_first, axis=1)])
-        earlier, (distinct, which) = np.arange(counts.max()), np.unique(counts, return_inverse=True)
-        by_visit = ranked[..., : len(earlier) * slate].reshape(2, len(counts), -1, slate).mean(-1)
-        # Ends x users x visits: the chance that a user has come that often by then.
-        reached = bdtrc(earlier, np.maximum(distinct[:, None], earlier), shares)[:, which]
-        totals += np.einsum("luv,euv->le", by_visit, reached)
-        visits += int(counts.sum())
-    return (np.diff(totals, prepend=0) / np.diff(visits * shares.ravel(), prepend=0)).tolist()
+    by_visit, shares = _survey(env, slate).by_visit, np.array(ends) / pass_length(env, slate)
+    counts, earlier = np.unique(visit_counts(env, slate)), np.arange(by_visit.shape[2])
+    # Ends x counts x visits: the chance that a user has come that often by then.
+    reached = bdtrc(earlier, np.maximum(counts[:, None], earlier), shares[:, None, None])
+    totals = np.einsum("lcv,ecv->le", by_visit, reached)
+    return (np.diff(totals, prepend=0) / np.diff(shares, prepend=0)).tolist()
 
 
 def best_slate_means(expected: Floats, masks: Mask, slate: int) -> Floats:
@@ -133,7 +171,7 @@ def _blocks(env: Environment, slate: int) -> Iterator[_Block]:
         visitors = visitors[:: math.ceil(len(visitors) * len(env.arm_ids) / SAMPLE_CELLS)]
     for period in range(len(env.periods)):
         for users, grades in env.grade_blocks(period, visitors):
-            masks, expected = env.open_to(users, period), env.reward.means[grades]
+            masks, expected = env.open_to(users, period), env.reward.means.take(grades)
             np.copyto(expected, env.scale[0], where=~masks)
             yield _Block(counts[users], grades, expected, masks)
 
@@ -145,8 +183,13 @@ def _random_choices(block: _Block, grade_count: int) -> Floats:
         is_open = masks[0]
         open_grades = grades if is_open.all() else grades[:, is_open]
         return np.bincount(open_grades.ravel(), minlength=grade_count) * visits[0] / is_open.sum()
-    chances = masks * (visits / masks.sum(axis=1))[:, None]
+    chances = masks * (visits / _counts(masks, axis=1))[:, None]
     return np.bincount(grades.ravel(), chances.ravel(), grade_count).astype(np.float64)
+
+
+def _counts(masks: Mask, axis: int) -> Array:
+    """This is several times as fast as summing truth values."""
+    return masks.view(np.uint8).sum(axis, dtype=np.int32)
 
 
 def _paid(reward: Reward, grade_shares: Floats) -> tuple[float, Histogram]:

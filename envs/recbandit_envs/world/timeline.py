@@ -43,10 +43,23 @@ def real_visits(environment: Environment, slate: int) -> tuple[Ints, Ints]:
 
 
 def _open_counts(env: Environment, users: Ints, periods: Ints) -> Ints:
-    counts = np.zeros(len(users), np.int64)
-    for period, rows in env.in_blocks(periods):
-        counts[rows] = np.count_nonzero(env.open_to(users[rows], period), axis=1)
-    return counts
+    """How many arms `open_to` gives each of these users in their period.
+
+    A rating closes an arm for the rest of its life. So each stay loses the spans that have begun
+    and not ended, which takes no pass over users x arms.
+    """
+    counts, last = np.count_nonzero(env.open_arms, axis=1)[periods], len(env.periods)
+    if env.open_pairs is None:
+        return counts
+    assert env.history and env.held_out and env.held_out_periods is not None and env.lifespans
+    raters = np.append(env.history.users, env.held_out.users)
+    arms = np.append(env.history.items, env.held_out.items)
+    after = np.append(np.zeros(len(env.history.users), np.int64), env.held_out_periods + 1)
+    starts = np.maximum(after, env.lifespans.arrivals[arms]).clip(max=last)
+    ends = env.lifespans.retirements[arms].clip(starts, last)
+    stays, firsts = users * (last + 1) + periods, raters * np.int64(last + 1)
+    begun, ended = (np.sort(firsts + at).searchsorted(stays, "right") for at in (starts, ends))
+    return counts - begun + ended
 
 
 @kernel

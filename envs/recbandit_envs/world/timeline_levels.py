@@ -7,6 +7,7 @@ import numpy as np
 
 from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.compiled import inlined, kernel
+from recbandit_envs.core.threads import at_most_threads
 from recbandit_envs.world.environment import Environment
 from recbandit_envs.world.traffic import Traffic
 from recbandit_envs.world.visits import Visits, pay, regrets, step_rewards
@@ -24,6 +25,11 @@ class PlayedLevels(NamedTuple):
 
 @lru_cache(maxsize=4)
 def timeline_levels(env: Environment, slate: int, steps: int) -> PlayedLevels:
+    with at_most_threads(1):
+        return _play(env, slate, steps)
+
+
+def _play(env: Environment, slate: int, steps: int) -> PlayedLevels:
     rng, by_grade = np.random.default_rng(0), np.zeros(len(env.reward.means))
     gains, offers = np.zeros((2, *env.open_arms.shape))
     random = []

@@ -129,11 +129,16 @@ def _find_regrets(
 
 @inlined
 def _close(grades: Grades, open_arms: Mask, chosen: Grades) -> None:
-    """Close one open arm of each chosen grade."""
+    """Close the first open arms that have the `chosen` grades, which are the highest, in order."""
+    least, above = chosen[-1], 0
     for grade in chosen:
-        for arm in range(len(grades)):
-            if grades[arm] == grade and open_arms[arm]:
-                open_arms[arm] = False
+        above += grade > least
+    tied = len(chosen) - above
+    for arm in range(len(grades)):
+        if grades[arm] >= least and open_arms[arm] and (tied or grades[arm] > least):
+            open_arms[arm] = False
+            tied, above = tied - (grades[arm] == least), above - (grades[arm] > least)
+            if not (tied or above):
                 break
 
 

@@ -1,16 +1,14 @@
 """What a sweep and `run` need of a way to judge policies."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from recbandit_envs.core.log import Log
 from recbandit_envs.core.problem import Problem
+from recbandit_envs.core.threads import at_most_threads
 from recbandit_tuning.conditions import Conditions
 from recbandit_tuning.evaluation.measures import Objective
 from recbandit_tuning.evaluation.outcomes import Outcomes, Totals
@@ -71,7 +69,7 @@ def each_seed(
     """Run one seed after another. `watches` follow some of them, by seed."""
     evaluator.check(policy)
     evaluator.warm_up(policy)
-    with _thread_pools(len(sys.modules)).limit(limits=threads):
+    with at_most_threads(threads):
         for seed in seeds:
             yield evaluator(policy, seed, watches.get(seed))
 
@@ -81,9 +79,3 @@ def evaluate(
 ) -> Outcomes:
     """The outcomes of all of `seeds`. `policy` ends as the last one left it."""
     return Outcomes.join(list(each_seed(evaluator, policy, seeds, watches)), seeds)
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(modules_loaded: int) -> ThreadpoolController:
-    """Finding the thread pools takes longer than a short run, and only an import can add one."""
-    return ThreadpoolController()

@@ -60,7 +60,10 @@ class LinearPolicy(CompiledPolicy):
             MODELS[self.model].inherit(self._state, self.inheritance)
 
     def learn_history(self, history: History) -> None:
-        super().learn_history(history)
+        if self.model == "per-arm" and history.implicit and history.periods is None:
+            linear_per_arm.learn_clicks(self._state, self.problem, history)
+        else:
+            super().learn_history(history)
         self._state.posterior.shift.rewards_seen[0] = PRIOR_REWARDS
 
     def restore(self, snapshot: dict[str, Array]) -> None:

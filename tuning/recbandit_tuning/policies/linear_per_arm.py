@@ -6,7 +6,7 @@ import numpy as np
 
 from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.compiled import inlined, kernel
-from recbandit_envs.core.history import ArmPrior
+from recbandit_envs.core.history import ArmPrior, History
 from recbandit_envs.core.problem import Problem
 from recbandit_envs.core.request import Request
 from recbandit_envs.core.top import find_top, insert_top
@@ -90,6 +90,28 @@ def predict(state: State, problem: Problem, contexts: Floats) -> Floats:
     """Contexts x arms: the posterior's mean rewards."""
     weights = state.posterior.weights
     return weights[0] + problem.standardise(contexts) @ weights[1:]
+
+
+def learn_clicks(state: State, problem: Problem, history: History) -> None:
+    """From the prior, what `learn` makes of every user's click or miss of every arm.
+
+    All arms see the same users, so they share one covariance, and only the clicks need a visit.
+    """
+    from scipy.sparse import csr_array
+
+    (weights, roots, noise, _), (means, precisions) = state.posterior, state.prior
+    users, rows = np.unique(history.ratings.users, return_inverse=True)
+    _, arms, rewards = history.ratings
+    inputs = np.column_stack([np.ones(len(users)), problem.standardise(history.contexts[users])])
+    moments = (csr_array((rewards, (arms, rows)), (problem.arms, len(users))) @ inputs).T
+    moments += (precisions * means)[:, None]
+    root = np.linalg.inv(np.linalg.cholesky(np.diag(precisions) + inputs.T @ inputs).T)
+    weights[:] = root @ (root.T @ moments)
+    roots[:] = root.T[np.tril_indices(len(root))]
+    explained = np.sum(weights * moments) - problem.arms * precisions @ means**2
+    noise.squared_errors[0] += rewards @ rewards - explained
+    noise.errors_seen[0] += len(users) * problem.arms
+    tighten_bounds(state)
 
 
 @kernel

@@ -17,7 +17,8 @@ from recbandit_envs.world.environment import Environment
 from recbandit_tuning.artifacts.parameter_files import paths_of
 from recbandit_tuning.artifacts.snapshots import Snapshot, take_snapshot
 from recbandit_tuning.artifacts.user_code import UserCode
-from recbandit_tuning.evaluation.evaluator import each_seed
+from recbandit_tuning.conditions import Conditions
+from recbandit_tuning.evaluation.evaluator import Evaluator, each_seed
 from recbandit_tuning.evaluation.evidence import evaluator_for, real_evaluator_for
 from recbandit_tuning.evaluation.outcomes import Outcomes
 from recbandit_tuning.policies.policy import Policy
@@ -154,9 +155,7 @@ def _evaluate(
     paths = paths_of(make_policy(trial.policy, trial.parameters))
     copies = {name: _local_copy(context.files[path]) for name, path in paths.items()}
     policy = make_policy(trial.policy, trial.parameters | copies)
-    find_evaluator = real_evaluator_for if trial.is_real_check else evaluator_for
-    evaluator = find_evaluator(environment, trial.setting.conditions)
-    assert evaluator
+    evaluator = _evaluator(environment, trial.setting.conditions, trial.is_real_check)
     outcomes, snapshot = [], None
     for outcome in each_seed(evaluator, policy, chunk.seeds, watcher.by_seed, context.threads):
         outcomes.append(outcome)
@@ -181,6 +180,14 @@ def shared(environment: Environment) -> Any:
     """A reference from which each worker makes its copy. A node's workers share a log's rows."""
     without_rows = replace(environment, log=None) if environment.log else environment
     return ray.put((pickle.dumps(without_rows), environment.log))
+
+
+@lru_cache(maxsize=4)
+def _evaluator(environment: Environment, conditions: Conditions, is_real: bool) -> Evaluator:
+    """It is kept for the next chunk, with the warm starts that it has made."""
+    evaluator = (real_evaluator_for if is_real else evaluator_for)(environment, conditions)
+    assert evaluator
+    return evaluator
 
 
 @cache
