@@ -70,11 +70,11 @@ def gains(ranking: Ranking, finalists: Rows) -> Figure | None:
         handles.append(axes.barh(tops + line, mean, 0.85, color=colour, alpha=0.45))
         axes.hlines(tops + line, low, high, color=colour, linewidth=1.5)
         axes.plot(mean, tops + line, "o", color=colour, markersize=3.5)
-    names = shortened([trial.title for trial, _ in rows], LINE_LETTERS - 4)
+    names = shortened([trial.title for trial, _ in rows], LINE_LETTERS)
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-    for top, name, (_, row) in zip(tops, names, rows, strict=True):
+    for top, name in zip(tops, names, strict=True):
         place: Any = {"transform": axes.get_yaxis_transform(), "va": "center", "in_layout": False}
-        axes.text(0, top - 0.2, f"{row['rank']}. {name}", bbox=backing, **place)
+        axes.text(0, top - 0.2, name, bbox=backing, **place)
     axes.use_sticky_edges = False
     axes.axvline(0, color="black", linewidth=1)
     axes.set(yticks=[], ylim=(lines * len(rows) - 0.8, -1), xlabel=f"reward a {unit}")
