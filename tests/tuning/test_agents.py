@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import recbandit
-from recbandit import InputError, Problem
+from recbandit import InputError, Log, Problem
 from recbandit_tuning.agents import learners
 from recbandit_tuning.agents.agent import Experience
 from recbandit_tuning.policies.policy import begin
@@ -33,12 +33,40 @@ def test_a2cs_gradient_is_ppos_on_raw_advantages(films):
     fresh = experience(agent, films)
     logits = agent._log_chances(fresh.inputs, fresh.open_arms)
     taken = {"action_dist_inputs": logits, "action_logp": logits[np.arange(64), fresh.arms]}
-    arguments = (agent._networks, agent.weights, 1e-3, 0.05)
-    ours = gradient(learners.a2c(*arguments), agent.columns(fresh))
+    arguments = (agent._networks, agent.weights, 1e-3, 0.05, False)
+    columns = agent.choices(fresh) | agent.targets(fresh)
+    ours = gradient(learners.a2c(*arguments), columns)
     stock = learners.ppo(*arguments)
     assert type(stock.learner).__name__ == "PPOTorchLearner"
     assert np.abs(ours).max() > 0.01
-    np.testing.assert_allclose(ours, gradient(stock, agent.columns(fresh) | taken), atol=1e-5)
+    np.testing.assert_allclose(ours, gradient(stock, columns | taken), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["a2c", "ppo"])
+def test_a_slate_at_once_has_the_gradient_of_its_rows(films, name):
+    """Some slates are cut short, one lacks its first row, and one uses up the open arms."""
+    rng, sizes = np.random.default_rng(0), [4, 1, 3, 4, 2, 4]
+    steps = np.arange(6).repeat(sizes)
+    arms = np.concatenate([rng.permutation(20)[:size] for size in sizes])
+    positions = np.concatenate([np.arange(size) for size in sizes]) + (steps == 2)
+    open_arms = rng.random((6, 20)) < [[0.7]] * np.array([[1]] * 5 + [[0]])
+    open_arms[steps, arms] = True
+    columns = {"step": steps, "position": positions, "open_arms": open_arms[steps]}
+    log = Log.of(arms, rng.uniform(1, 5, len(arms)), films.contexts[steps], **columns)
+    found = []
+    for slate in (1, 4):
+        agent = begin(make_policy(name, {}), Problem.of(films, 100, slate), 0)
+        agent.weights += np.random.default_rng(1).normal(0, 0.3, len(agent.weights)).astype("f")
+        agent.learn(log)
+        fresh = agent._gathered()._replace(rewards=log.reward.astype("f"))
+        batch = agent.choices(fresh) | agent.targets(fresh)
+        taken = agent.trainer().log_chances(batch)
+        batch |= {"action_logp": taken + 0.1, "action_dist_inputs": np.zeros((len(arms), 2), "f")}
+        found.append((len(batch["obs"]), taken, gradient(agent.trainer(), batch)))
+    (rows, *by_row), (slates, *by_slate) = found
+    assert (rows, slates) == (18, 6) and np.abs(by_row[1]).max() > 0.1
+    for ours, expected in zip(by_slate, by_row, strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
 def test_dqn_takes_the_steps_that_plain_torch_takes(films):

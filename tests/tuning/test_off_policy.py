@@ -85,15 +85,36 @@ def test_the_interval_is_clopper_and_pearsons():
 def test_a_policy_has_learnt_only_earlier_slates(monkeypatch, kind, every):
     monkeypatch.setattr(real_log, "BLOCK_ROWS", 50)
     table = click_log(600).assign(position=np.arange(600) % 3 + 1)
+    table["context.age"] = np.arange(600)  # So that each row is a request of its own.
     policy = recbandit.run(recbandit.build(table), kind, seeds=1, update_every=every).trained.policy
     assert policy.known == [row // (3 * every) * 3 * every for row in range(600)]
     assert policy.rewards == table.reward.tolist()
 
 
+def slates_of_two(rows, **options):
+    """In two slates of three, both rows have the same context."""
+    table = click_log(rows, **options).assign(position=np.arange(rows) % 2)
+    firsts, contexts = (
+        np.arange(rows) - (np.arange(rows) % 6 % 2) * (np.arange(rows) % 6 < 4),
+        table.filter(like="context"),
+    )
+    return table.assign(**contexts.iloc[firsts].reset_index(drop=True))
+
+
+def test_a_policy_chooses_once_for_the_rows_of_one_request():
+    table = slates_of_two(600)
+    policy = recbandit.run(recbandit.build(table), Witness, seeds=1).trained.policy
+    assert (
+        len(policy.known)
+        == len(table.filter(like="context").assign(at=table.index // 2).drop_duplicates())
+        < 410
+    )
+
+
 def test_a_compiled_policy_chooses_as_its_own_methods_do(monkeypatch):
     """The bounds that speed up a long log are taken often here, and must change no choice."""
     monkeypatch.setattr(real_log, "BLOCK_ROWS", 500)
-    table = click_log(3000, arms=12, skew=1).assign(position=np.arange(3000) % 2)
+    table = slates_of_two(3000, arms=12, skew=1)
     env, policy = recbandit.build(table), make_policy("linucb", {})
     found = choices(env, policy)
     assert np.isfinite(policy._state.ratios).all()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from recbandit_envs.core.arrays import Array, Floats, Mask
+from recbandit_envs.core.arrays import Array, Floats, Ints, Mask
 from recbandit_tuning.agents.agent import OURS, PAPER, Agent, Experience
 from recbandit_tuning.agents.network import Networks
 from recbandit_tuning.policies.batch import Preferences
@@ -42,14 +42,36 @@ class ActorCritic(Agent):
         logits -= logits.max(axis=1, keepdims=True)
         return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
 
-    def columns(self, fresh: Experience) -> dict[str, Array]:
-        return {
-            "obs": fresh.inputs,
-            "actions": fresh.arms,
-            "open_arms": fresh.open_arms,
-            "advantages": fresh.rewards - self.forward(fresh.inputs, network=1)[:, 0],
-            "value_targets": fresh.rewards,
-        }
+    @property
+    def by_slate(self) -> bool:
+        """Whether the network is run once for each slate in training, and not for each row."""
+        return self.problem.slate > 1
+
+    def choices(self, fresh: Experience) -> dict[str, Array]:
+        """The columns from which a module finds the chance of each row's arm."""
+        if not self.by_slate:
+            return {"obs": fresh.inputs, "actions": fresh.arms, "open_arms": fresh.open_arms}
+        starts = fresh.slate_starts()
+        sizes = np.diff(starts, append=len(fresh.arms))
+        slates = np.arange(len(starts)).repeat(sizes)
+        places = np.arange(len(slates)) - starts[slates]
+        shown = np.full((len(starts), sizes.max()), -1)
+        shown[slates, places] = fresh.arms
+        whole = {"obs": fresh.inputs[starts], "open_arms": fresh.open_arms[starts + sizes - 1]}
+        return whole | {"shown": shown, "slates": slates, "actions": places}
+
+    def targets(self, fresh: Experience) -> dict[str, Array]:
+        values = self.forward(fresh.inputs, network=1)[:, 0]
+        return {"advantages": fresh.rewards - values, "value_targets": fresh.rewards}
+
+    def minibatches(self, fresh: Experience, steps: int) -> list[Ints]:
+        """The rows of `fresh`, shuffled, in groups that are each worth at least so many steps."""
+        rows, count = np.arange(len(fresh.arms)), max(1, fresh.steps // steps)
+        starts = fresh.slate_starts() if self.by_slate else rows
+        turns = np.argsort(self.rng.permutation(len(starts))).repeat(
+            np.diff(starts, append=len(rows))
+        )
+        return np.array_split(np.argsort(turns, kind="stable"), count)
 
 
 class A2c(ActorCritic):
@@ -63,14 +85,17 @@ class A2c(ActorCritic):
     def make_trainer(self) -> "Trainer":
         from recbandit_tuning.agents import learners
 
-        return learners.a2c(self._networks, self.weights, self.learning_rate, self.exploration)
+        return learners.a2c(
+            self._networks, self.weights, self.learning_rate, self.exploration, self.by_slate
+        )
 
     def train_on(self, fresh: Experience) -> None:
         if fresh.steps < 2 * self.batch_size:
-            self.train(**self.columns(fresh))
+            self.train(**self.choices(fresh), **self.targets(fresh))
             return
         for rows in self.minibatches(fresh, self.batch_size):  # Feedback was held back.
-            self.train(**self.columns(Experience._make(column[rows] for column in fresh)))
+            part = fresh.take(rows)
+            self.train(**self.choices(part), **self.targets(part))
 
 
 class Ppo(ActorCritic):
@@ -90,16 +115,23 @@ class Ppo(ActorCritic):
     def make_trainer(self) -> "Trainer":
         from recbandit_tuning.agents import learners
 
-        return learners.ppo(self._networks, self.weights, self.learning_rate, self.exploration)
+        return learners.ppo(
+            self._networks, self.weights, self.learning_rate, self.exploration, self.by_slate
+        )
 
     def train_on(self, fresh: Experience) -> None:
-        logits = self._log_chances(fresh.inputs, fresh.open_arms)
-        taken = logits[np.arange(len(logits)), fresh.arms]
-        columns = self.columns(fresh) | {"action_dist_inputs": logits, "action_logp": taken}
+        if self.by_slate:
+            taken = self.trainer().log_chances(self.with_prior(self.choices(fresh)))
+        else:
+            logits = self._log_chances(fresh.inputs, fresh.open_arms)
+            taken = logits[np.arange(len(logits)), fresh.arms]
+        # The Learner wants the old logits, but reads them only for a KL term, and there is none.
+        unused = np.zeros((len(taken), 2), np.float32)
+        columns = self.targets(fresh) | {"action_dist_inputs": unused, "action_logp": taken}
         for _ in range(self.epochs):
             for rows in self.minibatches(fresh, self.minibatch_size):
                 batch = {name: column[rows] for name, column in columns.items()}
                 if len(rows) > 1:
                     centred = batch["advantages"] - batch["advantages"].mean()
                     batch["advantages"] = centred / (centred.std(ddof=1) + np.float32(1e-8))
-                self.train(**batch)
+                self.train(**batch, **self.choices(fresh.take(rows)))

@@ -39,6 +39,18 @@ class Experience(NamedTuple):
     def steps(self) -> int:
         return int(np.count_nonzero(self.positions == 0))
 
+    def take(self, rows: Ints) -> "Experience":
+        return Experience._make(column[rows] for column in self)
+
+    def slate_starts(self) -> Ints:
+        """The first row of each run in which a row chooses from what the one before left."""
+        rows = np.flatnonzero(self.positions[1:]) + 1
+        left = self.open_arms[rows - 1]
+        left[np.arange(len(rows)), self.arms[rows - 1]] = False
+        follows = (left == self.open_arms[rows]).all(axis=1)
+        follows &= (self.inputs[rows - 1] == self.inputs[rows]).all(axis=1)
+        return np.delete(np.arange(len(self.arms)), rows[follows])
+
 
 class Agent(BatchPolicy):
     presets: ClassVar[dict[str, dict[str, Any]]]
@@ -237,17 +249,18 @@ class Agent(BatchPolicy):
 
     def train(self, **batch: Array) -> None:
         """One gradient step, on columns named as RLlib names them."""
-        if self._trainer is None:
-            self._trainer = self.make_trainer()
-        batch |= self._prior_columns(batch["obs"])
+        self.trainer().step(self.with_prior(batch))
+
+    def trainer(self) -> "Trainer":
+        self._trainer = self._trainer or self.make_trainer()
+        return self._trainer
+
+    def with_prior(self, batch: dict[str, Array]) -> dict[str, Array]:
+        batch = batch | self._prior_columns(batch["obs"])
         if "prior" in batch and "open_arms" in batch:  # Denormal chances are slow to compute with.
             best = batch["prior"].max(1, where=batch["open_arms"], initial=-1e9, keepdims=True)
             batch["prior"] = np.maximum(batch["prior"], best - MOST_NATS)
-        self._trainer.step(batch)
-
-    def minibatches(self, fresh: Experience, steps: int) -> list[Ints]:
-        """The rows of `fresh`, shuffled, in groups that are each worth at least so many steps."""
-        return np.array_split(self.rng.permutation(len(fresh.arms)), max(1, fresh.steps // steps))
+        return batch
 
     def seconds_per_step(self, problem: Problem) -> float:
         return 1e-3 if self.preset == "paper" else 5e-5

@@ -58,6 +58,42 @@ class ActorCriticModule(FlatModule, ValueFunctionAPI):  # type: ignore[misc]
     get_exploration_action_dist_cls = get_inference_action_dist_cls = get_train_action_dist_cls
 
 
+class LumpedCategorical(TorchCategorical):  # type: ignore[misc]
+    """Its last category stands for many arms. After the logits comes the entropy among those."""
+
+    def __init__(self, logits: torch.Tensor, **_: Any) -> None:
+        super().__init__(logits=logits[:, :-1])
+        self.lump_entropy = logits[:, -1]
+
+    def entropy(self) -> torch.Tensor:
+        return super().entropy() + self._dist.probs[:, -1] * self.lump_entropy
+
+
+class SlateModule(ActorCriticModule):
+    """The same chances and entropies as a row at a time would have, from one pass for a slate.
+
+    A row chooses among the arms shown at its place or later, and a lump of those never shown.
+    `shown` is slates x places, with -1 after a slate's end. `open_arms` is its last row's.
+    """
+
+    def _forward(self, batch: Batch, **_: Any) -> Batch:
+        (logits, values), shown, slates = self.outputs(batch), batch["shown"], batch["slates"]
+        arms = torch.where(shown < 0, shown[:, :1], shown)
+        others = torch.where(batch["open_arms"].scatter(1, arms, False), logits, -1e9)
+        within = others.log_softmax(dim=1)
+        entropy = -(within.exp() * within).sum(dim=1, keepdim=True)
+        lumps = torch.cat([others.logsumexp(dim=1, keepdim=True), entropy], dim=1)
+        is_left = torch.arange(shown.shape[1]) >= batch[Columns.ACTIONS][:, None]
+        listed = torch.where(is_left & (shown >= 0)[slates], logits.gather(1, arms)[slates], -1e9)
+        return {
+            Columns.ACTION_DIST_INPUTS: torch.cat([listed, lumps[slates]], dim=1),
+            Columns.EMBEDDINGS: values[slates],
+        }
+
+    def get_train_action_dist_cls(self) -> Any:
+        return LumpedCategorical
+
+
 class QModule(FlatModule):
     def _forward(self, batch: Batch, **_: Any) -> Batch:
         (values,) = self.outputs(batch)
@@ -71,13 +107,18 @@ class A2CTorchLearner(TorchLearner):  # type: ignore[misc]
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: Batch, fwd_out: Batch
     ) -> torch.Tensor:
-        log_chances = fwd_out[Columns.ACTION_DIST_INPUTS].log_softmax(dim=1)
+        logits, lump_entropy = fwd_out[Columns.ACTION_DIST_INPUTS], None
+        if "slates" in batch:  # As in LumpedCategorical. A distribution costs as much as the loss.
+            logits, lump_entropy = logits[:, :-1], logits[:, -1]
+        log_chances = logits.log_softmax(dim=1)
         taken = log_chances.gather(1, batch[Columns.ACTIONS][:, None]).squeeze(1)
         values = self.module[module_id].compute_values(batch, fwd_out[Columns.EMBEDDINGS])
         loss = config.vf_loss_coeff * (values - batch[Columns.VALUE_TARGETS]).square()
         loss = loss - batch[Columns.ADVANTAGES] * taken
         if config.entropy_coeff:
             loss = loss + config.entropy_coeff * (log_chances.exp() * log_chances).sum(dim=1)
+            if lump_entropy is not None:
+                loss = loss - config.entropy_coeff * log_chances[:, -1].exp() * lump_entropy
         return loss.mean()
 
 
@@ -101,8 +142,16 @@ class Trainer:
         for group in self.learner.get_optimizer().param_groups:
             group.update(eps=adam_epsilon, fused=True)
 
+    def log_chances(self, columns: dict[str, Array]) -> Array:
+        """Of an actor's taking each row's action."""
+        module, batch = self.learner.module[DEFAULT_MODULE_ID], _tensors(columns)
+        with torch.no_grad():
+            logits = module.forward_train(batch)[Columns.ACTION_DIST_INPUTS]
+        chances = module.get_train_action_dist_cls().from_logits(logits)
+        return chances.logp(batch[Columns.ACTIONS]).numpy()
+
     def gradients(self, columns: dict[str, Array]) -> Any:
-        batch = {DEFAULT_MODULE_ID: {name: torch.from_numpy(c) for name, c in columns.items()}}
+        batch = {DEFAULT_MODULE_ID: _tensors(columns)}
         outputs = self.learner.module.forward_train(batch)
         losses = self.learner.compute_losses(fwd_out=outputs, batch=batch)
         return self.learner.compute_gradients(losses)
@@ -112,14 +161,22 @@ class Trainer:
         self.learner.apply_gradients(self.learner.postprocess_gradients(self.gradients(columns)))
 
 
-def a2c(networks: Networks, weights: Array, learning_rate: float, entropy: float) -> Trainer:
+def _tensors(columns: dict[str, Array]) -> Batch:
+    return {name: torch.from_numpy(column) for name, column in columns.items()}
+
+
+def a2c(
+    networks: Networks, weights: Array, learning_rate: float, entropy: float, by_slate: bool
+) -> Trainer:
     config = _actor_critic(learning_rate, entropy).learners(learner_class=A2CTorchLearner)
-    return Trainer(config, ActorCriticModule, networks, weights, 1e-5)
+    return Trainer(config, SlateModule if by_slate else ActorCriticModule, networks, weights, 1e-5)
 
 
-def ppo(networks: Networks, weights: Array, learning_rate: float, entropy: float) -> Trainer:
+def ppo(
+    networks: Networks, weights: Array, learning_rate: float, entropy: float, by_slate: bool
+) -> Trainer:
     config = _actor_critic(learning_rate, entropy)
-    return Trainer(config, ActorCriticModule, networks, weights, 1e-5)
+    return Trainer(config, SlateModule if by_slate else ActorCriticModule, networks, weights, 1e-5)
 
 
 def dqn(networks: Networks, weights: Array, learning_rate: float) -> Trainer:

@@ -119,7 +119,7 @@ class OffPolicy(Evaluator):
             # Items that the log never shows are no arms, so a slate can lack its last places.
             last_places = np.count_nonzero(block.masks, axis=1)[block.mask_index] - 1
             np.minimum(block.positions, last_places, out=block.positions)
-            found = Choices(np.empty(count, np.int64), np.empty(count))
+            found = Choices.wanted_for(block)
             first_cycle = -(-steps[0] // cycle) * cycle
             starts = steps.searchsorted(np.arange(first_cycle, steps[-1] + 2, cycle))
             whole = starts if player.learns_in_loop and len(starts) > 1 else starts[:0]

@@ -1,6 +1,6 @@
 """The loop that takes a policy through a real log, and what fits each kind of policy to it.
 
-At each row the policy chooses for that position, having learnt only from earlier steps. It then
+At each request the policy chooses a slate, having learnt only from earlier steps. It then
 learns from what the log showed, whatever it chose itself.
 """
 
@@ -29,24 +29,41 @@ from recbandit_tuning.policies.sampling import sample_slate
 class Choices(NamedTuple):
     """By row of a block."""
 
+    places: Ints
+    """How long a slate to choose. It is 0 if the row has the same request as the one before."""
     arms: Ints
     """What the policy would have shown at the row's position."""
     chances: Floats
     """Its chance of showing the logged arm there. For a policy that draws, it is 0 or 1."""
 
+    @staticmethod
+    def wanted_for(block: LogBlock) -> "Choices":
+        count = len(block.steps)
+        rows = np.flatnonzero(np.diff(block.steps) == 0)  # Each has a next in its step.
+        is_same = (block.contexts[rows] == block.contexts[rows + 1]).all(axis=1)
+        for column in (block.users, block.mask_index):
+            is_same &= column[rows] == column[rows + 1]
+        firsts, places = np.delete(np.arange(count), rows[is_same] + 1), np.zeros(count, np.int64)
+        places[firsts] = np.maximum.reduceat(block.positions, firsts) + 1
+        return Choices(places, np.empty(count, np.int64), np.empty(count))
 
-Judge = Callable[[Any, Request, int, int, int], tuple[int, float]]
-"""(player, request, row, position, logged arm): that row's entries of Choices."""
+
+Choose = Callable[[Any, Request, int, int], None]
+"""(player, request, row, places): the player keeps a slate of at least so many places."""
+Judge = Callable[[Any, Request, int, int], tuple[int, float]]
+"""(player, request, position, logged arm): by that slate, a row's arm and chance."""
 
 
-def make_loop(judge: Judge, learn: Callable[..., None]) -> Callable[..., None]:
+def make_loop(choose: Choose, judge: Judge, learn: Callable[..., None]) -> Callable[..., None]:
     def loop(player: Any, block: LogBlock, found: Choices, cuts: Ints, learns: bool) -> None:
         """Judge the rows between each of `cuts` and the next, and then perhaps learn from them."""
         users, contexts, arms = block.users, block.contexts, block.arms
         for cut in range(len(cuts) - 1):
             for row in range(cuts[cut], cuts[cut + 1]):
                 request = Request(users[row], contexts[row], block.masks[block.mask_index[row]])
-                verdict = judge(player, request, row, block.positions[row], arms[row])
+                if found.places[row]:
+                    choose(player, request, row, found.places[row])
+                verdict = judge(player, request, block.positions[row], arms[row])
                 found.arms[row], found.chances[row] = verdict
             if learns:
                 for row in range(cuts[cut], cuts[cut + 1]):
@@ -78,9 +95,10 @@ class _Python(Replayer):
     """It is asked for a whole slate, since it may choose that as one."""
 
     def __init__(self, policy: Policy) -> None:
-        self.player, self.slate = PythonPlayer(policy), policy.problem.slate
+        self.player, self.size = PythonPlayer(policy), policy.problem.slate
+        self.slate: Any = []
         self.learns_in_loop = self.player.learns_in_loop
-        self.loop, self._block = make_loop(self._judge, PythonPlayer.learn), None
+        self.loop, self._block = make_loop(self._choose, self._judge, PythonPlayer.learn), None
 
     def replay(self, block: LogBlock, found: Choices, cuts: Ints, learns: bool) -> None:
         if block is not self._block:  # Python indexes lists several times as fast as arrays.
@@ -90,22 +108,19 @@ class _Python(Replayer):
             self._block, self._lists = block, block._replace(**lists)  # type: ignore[assignment]
         self.loop(self.player, self._lists, found, cuts.tolist(), learns)
 
-    def _judge(
-        self, player: PythonPlayer, request: Request, row: int, position: int, arm: int
-    ) -> tuple[int, float]:
-        size = min(self.slate, int(request.open_arms.sum())) if self.slate > 1 else 1
-        slate: Any = [0] * size
-        player.choose(request, row, slate)
-        return slate[position], slate[position] == arm
+    def _choose(self, player: PythonPlayer, request: Request, row: int, places: int) -> None:
+        self.slate = [0] * (min(self.size, int(request.open_arms.sum())) if self.size > 1 else 1)
+        player.choose(request, row, self.slate)
+
+    def _judge(self, _: Any, request: Request, position: int, arm: int) -> tuple[int, float]:
+        return self.slate[position], self.slate[position] == arm
 
 
 class _Compiled(Replayer):
     def __init__(self, policy: CompiledPolicy) -> None:
         self.policy, self.loop = policy, _loop_for(policy.algorithm)
-        self.scratch = (
-            Scoreboard.empty(policy.problem.arms),
-            np.empty(policy.problem.slate, np.int64),
-        )
+        scored, all_tied = (Scoreboard.empty(policy.problem.arms) for _ in range(2))
+        self.scratch = (scored, all_tied, np.empty(policy.problem.slate, np.int64))
 
     def replay(self, block: LogBlock, found: Choices, cuts: Ints, learns: bool) -> None:
         policy = self.policy
@@ -119,22 +134,22 @@ def _loop_for(algorithm: Algorithm) -> Callable[..., None]:
     score, learn_one = algorithm
 
     @inlined
-    def judge(
-        player: Any, request: Request, row: int, position: int, arm: int
-    ) -> tuple[int, float]:
-        state, rng, share, board, slate = player
-        score(state, request, position + 1, rng, board.scores)
-        chance = chance_at(board.scores, request.open_arms, arm, position, share)
-        if share and rng.random() < share:
-            board.scores[:] = 0.0
-        best_arms(board, request.open_arms, rng, slate[: position + 1])
-        return slate[position], chance
+    def choose(player: Any, request: Request, row: int, places: int) -> None:
+        state, rng, share, scored, all_tied, slate = player
+        score(state, request, places, rng, scored.scores)
+        board = all_tied if share and rng.random() < share else scored
+        best_arms(board, request.open_arms, rng, slate[:places])
+
+    @inlined
+    def judge(player: Any, request: Request, position: int, arm: int) -> tuple[int, float]:
+        _, _, share, scored, _, slate = player
+        return slate[position], chance_at(scored.scores, request.open_arms, arm, position, share)
 
     @inlined
     def learn(player: Any, user: int, context: Floats, arm: int, reward: float) -> None:
         learn_one(player[0], user, context, arm, reward, player[1])
 
-    return _compiled(judge, learn, algorithm)
+    return _compiled(choose, judge, learn, algorithm)
 
 
 class _Batch(Replayer):
@@ -156,14 +171,21 @@ class _Batch(Replayer):
 
 
 @inlined
-def _sample(player: Any, request: Request, row: int, position: int, arm: int) -> tuple[int, float]:
+def _sample(player: Any, request: Request, row: int, places: int) -> None:
     preferences, first, slate = player
-    sample_slate(preferences, row - first, request.open_arms, slate[: position + 1])
-    return slate[position], 1.0 * (slate[position] == arm)
+    sample_slate(preferences, row - first, request.open_arms, slate[:places])
 
 
-def _compiled(judge: Judge, learn: Callable[..., None], parts: Any) -> Callable[..., None]:
-    loop = inlined(make_loop(judge, learn))
+@inlined
+def _as_drawn(player: Any, request: Request, position: int, arm: int) -> tuple[int, float]:
+    shown = player[2][position]
+    return shown, 1.0 * (shown == arm)
+
+
+def _compiled(
+    choose: Choose, judge: Judge, learn: Callable[..., None], parts: Any
+) -> Callable[..., None]:
+    loop = inlined(make_loop(choose, judge, learn))
 
     def replay(player: Any, block: LogBlock, found: Choices, cuts: Ints, learns: bool) -> None:
         loop(player, block, found, cuts, learns)
@@ -171,4 +193,4 @@ def _compiled(judge: Judge, learn: Callable[..., None], parts: Any) -> Callable[
     return kernel(replay, parts)
 
 
-_batch_loop = _compiled(_sample, learn_nothing, [_sample])
+_batch_loop = _compiled(_sample, _as_drawn, learn_nothing, [_sample])
