@@ -45,9 +45,10 @@ class Experience(NamedTuple):
     def slate_starts(self) -> Ints:
         """The first row of each run in which a row chooses from what the one before left."""
         rows = np.flatnonzero(self.positions[1:]) + 1
-        left = self.open_arms[rows - 1]
-        left[np.arange(len(rows)), self.arms[rows - 1]] = False
-        follows = (left == self.open_arms[rows]).all(axis=1)
+        packed, before = np.packbits(self.open_arms, axis=1), self.arms[rows - 1]
+        left = packed[rows - 1]
+        left[np.arange(len(rows)), before >> 3] &= ~(128 >> (before & 7)).astype(np.uint8)
+        follows = (left == packed[rows]).all(axis=1)
         follows &= (self.inputs[rows - 1] == self.inputs[rows]).all(axis=1)
         return np.delete(np.arange(len(self.arms)), rows[follows])
 
@@ -217,18 +218,17 @@ class Agent(BatchPolicy):
 
     def _track_shift(self, fresh: Experience) -> None:
         """A history promises more than shown items pay, and no one arm is to blame for that."""
-        expected = self._expected(fresh.inputs)[np.arange(len(fresh.arms)), fresh.arms]
+        assert self.prior is not None
+        weights = self.prior.T[fresh.arms]
+        expected = weights[:, 0] + np.vecdot(weights[:, 1:], self._standardised(fresh.inputs))
         shift = np.mean(fresh.rewards - self.reward_spread * expected) - self.reward_centre
         self.reward_centre += float(shift) * fresh.steps / (self.steps_learnt + fresh.steps)
 
-    def _expected(self, inputs: Array) -> Array:
-        """Rows x arms, by the prior."""
-        assert self.prior is not None
+    def _standardised(self, inputs: Array) -> Array:
+        """The network's inputs, as the prior takes them."""
         if self.normalise:
-            inputs = inputs * np.float32(self.problem.features**-0.5)
-        else:
-            inputs = self.problem.standardise(inputs).astype(np.float32)
-        return inputs @ self.prior[1:] + self.prior[0]
+            return inputs * np.float32(self.problem.features**-0.5)
+        return self.problem.standardise(inputs).astype(np.float32)
 
     def encode(self, contexts: Floats) -> Array:
         if not self.problem.features:
@@ -244,7 +244,8 @@ class Agent(BatchPolicy):
     def _prior_columns(self, inputs: Array) -> dict[str, Array]:
         if self.prior is None:
             return {}
-        prior = self._expected(inputs) * np.float32(1 / self.temperature())
+        expected = self._standardised(inputs) @ self.prior[1:] + self.prior[0]
+        prior = expected * np.float32(1 / self.temperature())
         return {"prior": prior, "correction": np.full(1, self.correction, np.float32)}
 
     def train(self, **batch: Array) -> None:
