@@ -68,7 +68,7 @@ def encode(figure: Figure) -> dict[str, bytes]:
     for kind in ("png", "pdf"):
         buffer = io.BytesIO()
         figure.savefig(buffer, format=kind)
-        figure.set_layout_engine(None)  # Laid out once is enough.
+        figure.set_layout_engine("none")  # Laid out once is enough.
         files[kind] = buffer.getvalue()
     return files
 

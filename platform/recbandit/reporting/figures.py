@@ -147,6 +147,7 @@ def by_step(
         turns = {"markevery": (gap * (place + 1) // (len(shown) + 1), gap), "markersize": 5}
         lines.append(_band(axes, steps, curve, **looks[finalist.trial.label], **turns))
     axes.set(xlabel="step", xlim=(0, ranking.setting.conditions.steps))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
     axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5))
     legend(figure, lines, shortened([f.trial.title for f in shown], LINE_LETTERS - 7))
     return figure, axes
@@ -244,6 +245,7 @@ def logs(ranking: Ranking, facts: Overview, looks: Looks) -> Iterator[Figure]:
     for label, name, values in series[:3] if facts["periods"] > 1 else ():
         figure, axes = panel(f"{shortened([label], 80)[0]}: {name} by period", 2.4)
         _band(axes, np.arange(facts["periods"]), values, color=looks[label]["color"])
+        axes.yaxis.set_major_locator(MaxNLocator(4))
         _label_periods(axes, facts, 4)
         yield figure
 
