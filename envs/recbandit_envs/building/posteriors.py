@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recbandit_envs.building.moments import BLOCK, WIDTH, add_clicks, add_listed, term_table
 from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.compiled import kernel, vectorised
 
@@ -44,7 +45,7 @@ def regress(
     # Each row is (the regression's inputs, its target if the rating were 0, their variances).
     inputs = roots * np.hstack([factors, np.ones_like(biases), -biases])
     variances = UNCERTAINTY_SHARE * roots**2 * np.insert(fixed.variances, -1, 0.0, axis=1)
-    columns, unlisted = np.hstack([inputs, variances]), np.zeros((0, 0))
+    table, unlisted = term_table(inputs, variances), np.zeros((0, 0))
     if implicit:
         unlisted = inputs.T @ inputs + np.diag(variances.sum(axis=0))
 
@@ -52,7 +53,7 @@ def regress(
     solved, errors = Gaussians(*np.empty((2, rows, fixed.means.shape[1]))), np.empty(rows)
 
     def solve(first: int, stop: int) -> None:
-        data = (offsets[first : stop + 1], ratings.indices, ratings.data, columns, unlisted)
+        data = (offsets[first : stop + 1], ratings.indices, ratings.data, table, unlisted)
         part = Gaussians(solved.means[first:stop], solved.variances[first:stop])
         _regress_rows(*data, prior, row_weights[first:stop], part, errors[first:stop])
 
@@ -68,49 +69,26 @@ def _regress_rows(
     offsets: Ints,
     others: Ints,
     values: Floats,
-    columns: Floats,
+    table: Floats,
     unlisted: Floats,
     prior: Gaussians,
     weights: Floats,
     solved: Gaussians,
     errors: Floats,
 ) -> None:
-    """The target is the last input, so that one matrix product gives X'X, X'y and y'y."""
     size = solved.means.shape[1]
-    design, spreads = np.empty((512, size + 1)), np.empty(size + 1)
-    moments, system = np.empty((size + 1, size + 1)), np.empty((size + 1, size + 1))
+    design = np.empty((WIDTH + 1, BLOCK))
+    moments, system = np.empty((WIDTH, WIDTH)), np.empty((WIDTH, WIDTH))
     for row in range(len(errors)):
+        listed = slice(offsets[row], offsets[row + 1])
         if len(unlisted):
-            moments[:] = unlisted
-            for entry in range(offsets[row], offsets[row + 1]):
-                inputs = columns[others[entry]]
-                value = values[entry] * inputs[size - 1]
-                for k in range(size):
-                    moments[size, k] += value * inputs[k]
-                moments[size, size] += value * (value + 2 * inputs[size])
+            moments[: size + 1, : size + 1] = unlisted
+            add_clicks(moments, size, table, others[listed], values[listed])
         else:
-            moments[:], spreads[:] = 0.0, 0.0
-            # Ratings are taken in blocks that fit in the CPU's cache, however many a row has.
-            for start in range(offsets[row], offsets[row + 1], len(design)):
-                count = min(len(design), offsets[row + 1] - start)
-                for entry in range(count):
-                    _gather(columns[others[start + entry]], design[entry], spreads)
-                    design[entry, size] += values[start + entry] * design[entry, size - 1]
-                np.dot(design[:count].T, design[:count], system)
-                moments += system
-            for k in range(size + 1):
-                moments[k, k] += spreads[k]
+            moments[:] = 0.0
+            add_listed(moments, size, table, others[listed], values[listed], design)
         means, variances = solved.means[row], solved.variances[row]
         errors[row] = _posterior(moments, weights[row], prior, system, means, variances)
-
-
-@vectorised
-def _gather(column: Floats, inputs: Floats, spreads: Floats) -> None:
-    variances = column[len(inputs) :]
-    for k in range(len(inputs)):
-        inputs[k] = column[k]
-    for k in range(len(inputs)):
-        spreads[k] += variances[k]
 
 
 @vectorised
