@@ -6,7 +6,7 @@ import pytest
 
 import recbandit
 from recbandit_envs.building import posteriors
-from recbandit_envs.building.posteriors import Gaussians
+from recbandit_envs.building.posteriors import FixedSide, Gaussians
 from recbandit_envs.building.shrinkage import shrunken_means
 from recbandit_envs.building.variational import by_row
 from recbandit_envs.core.history import Interactions
@@ -25,7 +25,9 @@ def test_half_a_sweep_is_a_bayesian_regression_on_uncertain_inputs(implicit):
     items = Gaussians(rng.normal(size=(900, 4)), rng.random((900, 4)))
     prior, by_item, by_user = Gaussians(*rng.random((2, 4))), rng.random(900), rng.random(3)
     matrix = by_row(Interactions(*is_listed.nonzero(), table[is_listed]), table.shape)
-    found, errors = posteriors.regress(matrix, implicit, items, prior, by_item, by_user)
+    found, errors = posteriors.regress(
+        matrix, FixedSide.of(items, by_item, implicit), prior, by_user
+    )
 
     for user in range(3):
         w = by_item * (is_listed[user] | implicit)

@@ -1,10 +1,11 @@
 """From ratings to a context, for an environment's own users and for new ones alike."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from recbandit_envs.building.factors import embed
+from recbandit_envs.building.factors import Embedder
 from recbandit_envs.building.tally import tag_contexts
 from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.catalogue import Catalogue, Feedback
@@ -27,10 +28,18 @@ class ContextRule(NamedTuple):
 
     def contexts(self, ratings: Interactions, users: int) -> Floats:
         """Users x features, from ratings of the catalogue's items."""
+        return self.contexts_by_group([(ratings, users)])
+
+    def contexts_by_group(self, groups: Iterable[tuple[Interactions, int]]) -> Floats:
+        """As for `contexts`, one group of users after another. Each numbers its own from 0."""
         if self.embedding is None:
-            return tag_contexts(self.catalogue, self.feedback, ratings, users)
-        rewards = ratings._replace(values=as_rewards(ratings.values, self.liked))
-        return rounded(embed(self.embedding, rewards, users, self.implicit))
+            return np.vstack([tag_contexts(self.catalogue, self.feedback, *g) for g in groups])
+        embed = Embedder(self.embedding, self.implicit)
+        contexts = [
+            embed(ratings._replace(values=as_rewards(ratings.values, self.liked)), users)
+            for ratings, users in groups
+        ]
+        return rounded(np.vstack(contexts))
 
 
 def rounded(table: Floats) -> Floats:

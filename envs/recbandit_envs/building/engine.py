@@ -1,7 +1,6 @@
 """Running one aggregation over a dataset's parts, in this process or on Ray Data."""
 
 import logging
-import os
 import pickle
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +10,8 @@ from functools import reduce
 from itertools import pairwise
 from typing import Any, Literal, Protocol, Self, TypeVar
 
+from recbandit_envs.building.threads import thread_count
 from recbandit_envs.core.errors import InputError
-
-MAX_THREADS = 4
-"""Each thread keeps a separate copy of the totals, so more would cost memory for little gain."""
 
 
 class Summary(Protocol):
@@ -55,7 +52,7 @@ class Engine:
                 if self.choice == "ray":
                     advice = "put the data on shared storage, or set engine: local"
                     raise InputError(f"a Ray worker cannot read it: {error}; {advice}") from None
-        threads = min(os.cpu_count() or 1, MAX_THREADS)
+        threads = thread_count()
         with ThreadPoolExecutor(threads) as pool:
             return _merged(pool.map(summarise, _groups(parts, threads)))
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from recbandit_envs.building.fidelity import compare_predictions, predict_by_biases
 from recbandit_envs.building.folds import FOLDS, folds
-from recbandit_envs.building.posteriors import Gaussians, regress
+from recbandit_envs.building.posteriors import FixedSide, Gaussians, regress
 from recbandit_envs.building.support import cross_predictions, supported_scales
 from recbandit_envs.building.variational import RANK, Fit, by_row, fit, principal_axes
 from recbandit_envs.core.arrays import Floats, Ints, positions_in
@@ -88,18 +88,27 @@ def fit_model(ratings: Interactions, shape: tuple[int, int], implicit: bool) -> 
     return FactorModel(mean - part_means.sum(), padded, embedding, fidelity)
 
 
-def embed(embedding: Embedding, ratings: Interactions, users: int, implicit: bool) -> Floats:
-    """Users x features, from their ratings of the catalogue's items. With none, a context is 0."""
-    columns = np.searchsorted(embedding.items, ratings.items).clip(max=len(embedding.items) - 1)
-    mean, spread = embedding.rating_scale
-    scaled = Interactions(ratings.users, columns, (ratings.values - mean) / spread)
-    known = scaled.take(embedding.items[columns] == ratings.items)
-    known = known.take(np.argsort(known.users, kind="stable"))
-    matrix = by_row(known, (users, len(embedding.items)))
-    items, prior = Gaussians(embedding.means, embedding.variances), Gaussians(*embedding.prior)
-    posterior, _ = regress(matrix, implicit, items, prior, embedding.precisions, np.ones(users))
-    contexts = (posterior.means - prior.means) @ embedding.projection
-    return contexts * (np.diff(matrix.indptr) > 0)[:, None]
+class Embedder:
+    """Turns ratings of the catalogue's items into contexts. With none, a context is 0."""
+
+    def __init__(self, embedding: Embedding, implicit: bool) -> None:
+        self._embedding, self._prior = embedding, Gaussians(*embedding.prior)
+        items = Gaussians(embedding.means, embedding.variances)
+        self._items = FixedSide.of(items, embedding.precisions, implicit)
+        # The last entry stands for every item past the fitted ones.
+        self._columns = positions_in(embedding.items, embedding.items[-1] + 2)
+
+    def __call__(self, ratings: Interactions, users: int) -> Floats:
+        """Users x features."""
+        mean, spread = self._embedding.rating_scale
+        columns = self._columns.take(ratings.items, mode="clip")
+        rows = np.flatnonzero(columns >= 0)
+        rows = rows[np.argsort(ratings.users[rows], kind="stable")]
+        known = Interactions(ratings.users, columns, (ratings.values - mean) / spread).take(rows)
+        matrix = by_row(known, (users, len(self._embedding.items)))
+        posterior, _ = regress(matrix, self._items, self._prior, np.ones(users))
+        contexts = (posterior.means - self._prior.means) @ self._embedding.projection
+        return contexts * (np.diff(matrix.indptr) > 0)[:, None]
 
 
 def _validate(

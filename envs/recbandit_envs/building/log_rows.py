@@ -16,7 +16,7 @@ from recbandit_envs.core.log_file import FORMULA_STARTS
 from recbandit_envs.files.cells import NO_TIME
 from recbandit_envs.files.ids import is_placeholder
 from recbandit_envs.files.lists import list_in
-from recbandit_envs.files.parts import Part
+from recbandit_envs.files.parts import NumberedPart
 from recbandit_envs.files.raw import RawRows
 from recbandit_envs.files.rows import Column
 
@@ -46,15 +46,6 @@ class ParsedRows(NamedTuple):
     categories: list[Column]
     keys: Array
     """Rows x 1 or 0: as `log_keys` gives them, if the log has requests or times."""
-
-
-class NumberedPart(NamedTuple):
-    number: int
-    part: Part
-
-    @property
-    def size(self) -> int:
-        return self.part.size
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ holds X'X, X'y and y'y. Only its lower triangle is filled.
 import numpy as np
 
 from recbandit_envs.core.arrays import Floats, Ints
-from recbandit_envs.core.compiled import vectorised
+from recbandit_envs.core.compiled import kernel, vectorised
 
 WIDTH = 27
 """The most terms. Loops of a fixed length are unrolled, and products are taken 3 x 3 at a time."""
@@ -15,11 +15,21 @@ BLOCK = 112
 """So many ratings' terms fit in the CPU's first cache. It is a multiple of 16."""
 
 
-def term_table(terms: Floats, variances: Floats) -> Floats:
-    """Both side by side, each padded with zeros to WIDTH, and then a row of zeros."""
-    table = np.zeros((len(terms) + 1, 2, WIDTH))
-    table[:-1, 0, : terms.shape[1]], table[:-1, 1, : terms.shape[1]] = terms, variances
-    return table.reshape(len(table), -1)
+@kernel
+def term_table(means: Floats, variances: Floats, weights: Floats, share: float) -> Floats:
+    """For each user or item, its weighted terms and then that `share` of their variances.
+
+    The terms are its factors, a 1 for the other side's bias, and the target if the rating were 0.
+    Each half is padded with zeros to WIDTH, and a last row is all zeros.
+    """
+    table, bias = np.zeros((len(means) + 1, 2 * WIDTH)), means.shape[1] - 1
+    for row in range(len(means)):
+        terms, spreads, root = table[row], table[row, WIDTH:], np.sqrt(weights[row])
+        for k in range(bias):
+            terms[k], spreads[k] = root * means[row, k], share * root**2 * variances[row, k]
+        terms[bias], terms[bias + 1] = root, -root * means[row, bias]
+        spreads[bias + 1] = share * root**2 * variances[row, bias]
+    return table
 
 
 @vectorised

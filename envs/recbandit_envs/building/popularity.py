@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from recbandit_envs.core.arrays import Ints
+from recbandit_envs.core.arrays import Ints, Mask
 from recbandit_envs.core.catalogue import id_order
 from recbandit_envs.core.errors import InputError
 
@@ -12,6 +12,8 @@ MAX_IMPLICIT_PAIRS = 10**8
 """Where unlisted pairs are misses, something has to go through every one."""
 MAX_REMEMBERED_PAIRS = 2 * 10**9
 """Without repeats, a run keeps two bits for every user and arm."""
+MOST_FITTED_RATINGS = 2**23
+"""Beyond this many, a fit leaves out the least rated items."""
 
 
 def top_by_count(counts: Any, limit: int, ids: list[str]) -> Ints:
@@ -33,6 +35,21 @@ def choose_arms(arms: int | list[str], counts: Ints, ids: list[str]) -> Ints:
             f"{missing[0]!r:.60}; the data's ids look like {next(iter(positions))!r:.60}"
         )
     return np.array([positions[item] for item in dict.fromkeys(arms)])
+
+
+def items_to_fit(counts: Ints, arms: Ints, ids: list[str]) -> Mask:
+    """The arms, and then the most rated items, up to MOST_FITTED_RATINGS in all.
+
+    However many ratings the arms have, there is room for half as many again.
+    """
+    of_arms, others = int(counts[arms].sum()), counts.copy()
+    room, others[arms] = max(MOST_FITTED_RATINGS - of_arms, of_arms // 2), 0
+    if others.sum() <= room:
+        return np.ones(len(counts), bool)
+    ranked = top_by_count(others, len(others), ids)
+    chosen = np.zeros(len(counts), bool)
+    chosen[arms] = chosen[ranked[others[ranked].cumsum() <= room]] = True
+    return chosen
 
 
 def check_pairs(pairs: int, implicit: bool, repeats: bool) -> None:

@@ -27,30 +27,36 @@ class Gaussians(NamedTuple):
     variances: Floats
 
 
+class FixedSide(NamedTuple):
+    """The side that is held fixed, in the form that the other side's regressions read."""
+
+    table: Floats
+    """From `term_table`."""
+    unlisted: Floats
+    """The moments of rating everything 0. It is empty unless unlisted pairs are such ratings."""
+    size: int
+    """The number of factors, and one for the bias."""
+
+    @classmethod
+    def of(cls, beliefs: Gaussians, weights: Floats, implicit: bool) -> "FixedSide":
+        table, size = term_table(*beliefs, weights, UNCERTAINTY_SHARE), beliefs.means.shape[1]
+        if not implicit:
+            return cls(table, np.zeros((0, 0)), size)
+        terms, variances = table[:, : size + 1], table[:, WIDTH : WIDTH + size + 1]
+        return cls(table, terms.T @ terms + np.diag(variances.sum(axis=0)), size)
+
+
 def regress(
-    ratings: Any,
-    implicit: bool,
-    fixed: Gaussians,
-    prior: Gaussians,
-    fixed_weights: Floats,
-    row_weights: Floats,
+    ratings: Any, fixed: FixedSide, prior: Gaussians, row_weights: Floats
 ) -> tuple[Gaussians, Floats]:
-    """Each row's posterior, and the sum of its expected squared errors, by `fixed_weights`.
+    """Each row's posterior, and the sum of its expected squared errors, weighted as `fixed` is.
 
-    `ratings` is sparse, and compressed along the side to solve. If `implicit`, every pair that it
-    does not list is a rating of 0. A rating's precision is the product of its two weights.
+    `ratings` is sparse, and compressed along the side to solve. A rating's precision is the product
+    of its two weights.
     """
-    roots = np.sqrt(fixed_weights)[:, None]
-    factors, biases = fixed.means[:, :-1], fixed.means[:, -1:]
-    # Each row is (the regression's inputs, its target if the rating were 0, their variances).
-    inputs = roots * np.hstack([factors, np.ones_like(biases), -biases])
-    variances = UNCERTAINTY_SHARE * roots**2 * np.insert(fixed.variances, -1, 0.0, axis=1)
-    table, unlisted = term_table(inputs, variances), np.zeros((0, 0))
-    if implicit:
-        unlisted = inputs.T @ inputs + np.diag(variances.sum(axis=0))
-
+    table, unlisted, size = fixed
     offsets, rows = ratings.indptr, len(ratings.indptr) - 1
-    solved, errors = Gaussians(*np.empty((2, rows, fixed.means.shape[1]))), np.empty(rows)
+    solved, errors = Gaussians(*np.empty((2, rows, size))), np.empty(rows)
 
     def solve(first: int, stop: int) -> None:
         data = (offsets[first : stop + 1], ratings.indices, ratings.data, table, unlisted)

@@ -9,11 +9,18 @@ Block = TypeVar("Block")
 IN_MEMORY_BYTES = 2**24
 
 
+class _Scratch(tempfile.SpooledTemporaryFile[bytes]):
+    """Merged spools share their files, so each is closed when the last of them lets go of it."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
 class Spool(Generic[Block]):
     """Iterating gives the blocks in the order of their keys. Pickling takes them all along."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes] = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
+        self._file: IO[bytes] = _Scratch(IN_MEMORY_BYTES)
         self._places: dict[Any, tuple[IO[bytes], int]] = {}
 
     def __setitem__(self, key: Any, block: Block) -> None:

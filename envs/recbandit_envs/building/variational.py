@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from recbandit_envs.building.posteriors import Gaussians, regress
+from recbandit_envs.building.posteriors import FixedSide, Gaussians, regress
 from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.history import Interactions
 
@@ -100,9 +100,13 @@ def _random_start(shape: tuple[int, int]) -> Fit:
 
 def _least_squares(found: Fit, matrices: tuple[Any, Any], implicit: bool) -> Fit:
     by_user, by_item = np.ones(len(found.users.means)), found.precisions
-    users, _ = regress(matrices[0], implicit, found.items, found.user_prior, by_item, by_user)
+    users, _ = regress(
+        matrices[0], FixedSide.of(found.items, by_item, implicit), found.user_prior, by_user
+    )
     users.variances[:] = 0
-    items, _ = regress(matrices[1], implicit, users, found.item_prior, by_user, by_item)
+    items, _ = regress(
+        matrices[1], FixedSide.of(users, by_user, implicit), found.item_prior, by_item
+    )
     items.variances[:] = 0
     return replace(found, users=users, items=items)
 
@@ -117,8 +121,12 @@ def _on_principal_axes(found: Fit) -> Fit:
 
 def _sweep(found: Fit, matrices: tuple[Any, Any], implicit: bool, noise_prior: float) -> Fit:
     by_user, by_item = np.ones(len(found.users.means)), found.precisions
-    users, _ = regress(matrices[0], implicit, found.items, found.user_prior, by_item, by_user)
-    items, errors = regress(matrices[1], implicit, users, found.item_prior, by_user, by_item)
+    users, _ = regress(
+        matrices[0], FixedSide.of(found.items, by_item, implicit), found.user_prior, by_user
+    )
+    items, errors = regress(
+        matrices[1], FixedSide.of(users, by_user, implicit), found.item_prior, by_item
+    )
     counts = np.full(len(errors), len(by_user)) if implicit else np.diff(matrices[1].indptr)
     noise = (errors + noise_prior * errors.sum() / counts.sum()) / (counts + noise_prior)
     priors = (_prior(users), _prior(items))
@@ -133,6 +141,8 @@ def _prior(posterior: Gaussians) -> Gaussians:
 def _pruned(found: Fit) -> Fit:
     kept = (found.users.means**2).mean(axis=0) * (found.items.means**2).mean(axis=0) > LEAST_FACTOR
     kept[-1] = True
+    if kept.all():
+        return found
     sides: dict[str, Any] = {
         name: Gaussians._make(array.compress(kept, axis=-1) for array in getattr(found, name))
         for name in ("users", "items", "user_prior", "item_prior")

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from recbandit_envs.building.engine import Engine
 from recbandit_envs.building.log_contexts import check_category, holds_numbers
 from recbandit_envs.building.log_environment import log_environment
-from recbandit_envs.building.log_rows import LogParser, NumberedPart
+from recbandit_envs.building.log_rows import LogParser
 from recbandit_envs.building.periods import Calendar
 from recbandit_envs.building.recipe import Inputs, Recipe, Source
 from recbandit_envs.core.errors import InputError
@@ -23,7 +23,7 @@ from recbandit_envs.files import columns, tables
 from recbandit_envs.files.feature_columns import feature_name
 from recbandit_envs.files.header import ColumnSelection, matches, matching, normalise_name
 from recbandit_envs.files.layout import Dialect
-from recbandit_envs.files.parts import bundled
+from recbandit_envs.files.parts import NumberedPart, bundled
 from recbandit_envs.files.tables import Table, TableOption
 from recbandit_envs.world.environment import Environment
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
-from recbandit_envs.building.collection import Collection, Collector
+from recbandit_envs.building.collection import TASK_BYTES, Collection, Collector
 from recbandit_envs.building.contextual import contextual_environment
 from recbandit_envs.building.cosine import cosine_environment
-from recbandit_envs.building.dataset import Dataset, Ratings
+from recbandit_envs.building.dataset import Dataset
 from recbandit_envs.building.engine import Engine
 from recbandit_envs.building.genres import genre_environment
 from recbandit_envs.building.options import RatingsOptions
@@ -42,7 +42,7 @@ from recbandit_envs.files import columns, tables
 from recbandit_envs.files.cells import EARLIEST_UNIX_TIME, NO_TIME, normalise_text
 from recbandit_envs.files.folder import File
 from recbandit_envs.files.header import ColumnSelection
-from recbandit_envs.files.parts import Part, bundled
+from recbandit_envs.files.parts import NumberedPart, Part, bundled
 from recbandit_envs.world.environment import Environment
 
 Code = Annotated[float | str | None, Field(union_mode="left_to_right")]
@@ -143,17 +143,20 @@ class RatingsRecipe(Recipe, RatingsOptions):
         items = data.having_features(or_tags=True) if self.reward == "cosine" else data.items
         every, kept = ({item for item, _, _ in each} for each in (data.items, items))
         ids = [pa.array(each, pa.string()) for each in (every, every - kept)]
-        parts, earlier = [part for table in later for part in self.held_out_parts(table)], 0
+        later_parts = [part for table in later for part in self.held_out_parts(table)]
+
+        def collect(collector: Collector, parts: Sequence[Part]) -> Collection:
+            numbered = [NumberedPart(*pair) for pair in enumerate(parts)]
+            return engine.aggregate(collector.collect, numbered, TASK_BYTES)
 
         def aggregate(data: Dataset) -> Collection:
-            nonlocal earlier
             collector = Collector(data.reading, ids[0], ids[1], self.calendar)
-            found = engine.aggregate(collector.collect, data.parts)
+            found = collect(collector, data.parts)
             self.check(found.histogram.total(), found.dropped, data)
-            earlier = len(found.blocks)
             if later:
-                plain = replace(collector, reading=replace(data.reading, prepare=None))
-                if not (held_out := engine.aggregate(plain.collect, parts)).histogram.total():
+                plain = replace(data.reading, prepare=None)
+                held_out = collect(replace(collector, reading=plain, is_later=True), later_parts)
+                if not held_out.histogram.total():
                     raise InputError(f"held_out: {tables.name_of(later[0])} has no usable ratings")
                 found.merge(held_out)
             return found
@@ -163,20 +166,18 @@ class RatingsRecipe(Recipe, RatingsOptions):
         if self.liked is not None and not self.liked <= max(histogram):
             raise InputError(f"liked: no rating is {self.liked:g} or more. {facts['notes'][0]}")
 
-        split = split_ratings(found.blocks[:earlier], found.blocks[earlier:], self, feedback.counts)
-        facts["notes"] += self._split_notes(split, found.blocks)
-        found.blocks.clear()
-        catalogue = self._catalogue(items or [(item, item, []) for item in split.item_ids])
+        rated = found.items.totals()[0].to_pylist()
+        catalogue = self._catalogue(items or [(item, item, []) for item in rated])
+        split = split_ratings(found, catalogue.ids, self, feedback.counts)
+        facts["notes"] += self._split_notes(split, found.latest)
         # The fit has threads of its own. BLAS's would slow it, and their number would change sums.
         with threadpool_limits(1):
             built = contextual_environment(split, catalogue, feedback, histogram, self)
         facts["notes"] += built.facts.get("notes", [])
         return replace(built, facts=built.facts | facts)
 
-    def _split_notes(self, split: SplitRatings, blocks: list[Ratings]) -> Iterator[str]:
+    def _split_notes(self, split: SplitRatings, latest: float) -> Iterator[str]:
         if self.split != "none" and self.held_out is None and not self.has_timeline:
-            times = (block.times.distinct.max(initial=NO_TIME) for block in blocks if block.times)
-            latest = max(times, default=NO_TIME)
             order = "by time" if latest > NO_TIME else "at random, since the data has no times"
             whose = "of each user's ratings" if self.split == "ratings" else "of the users"
             yield f"The history is {self.history:.0%} {whose}, {order}."

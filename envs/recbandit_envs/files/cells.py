@@ -188,7 +188,7 @@ def unix_seconds(times: Floats, as_dates: bool) -> Floats:
     if len(ambiguous):
         problem = 'is not a date or a Unix time; set time_format, such as "%Y" or "%Y%m%d"'
         raise BadCell(int(ambiguous[0]), problem)
-    thousands = np.floor(
-        (np.log10(np.maximum(times, EARLIEST_UNIX_TIME)) - 8) / 3
-    )  # 1 for ms, 2 for us...
-    return np.where(times == 0, NO_TIME, times / 1000**thousands)
+    if times.max(initial=0) >= 1000 * EARLIEST_UNIX_TIME:
+        digits = np.log10(np.maximum(times, EARLIEST_UNIX_TIME))
+        times = times / 1000 ** np.floor((digits - 8) / 3)  # The power is 1 for ms, 2 for us...
+    return np.where(times == 0, NO_TIME, times)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -103,6 +103,15 @@ class Bundle(Part):
                     yield RawRows.joined(waiting)
                     waiting, count = [], 0
             yield from [RawRows.joined(waiting)] if waiting else ()
+
+
+class NumberedPart(NamedTuple):
+    number: int
+    part: Part
+
+    @property
+    def size(self) -> int:
+        return self.part.size
 
 
 def bundled(parts: Sequence[Part]) -> list[Part]:

@@ -18,6 +18,7 @@ from recbandit_envs.files.ids import whole_ids, without_point
 
 ID_ROLES = ("user", "item", "id", "tags_join", "label", "request")
 """The roles of columns that hold ids."""
+REPEAT_SAMPLE = 2**13
 
 
 class Column(NamedTuple):
@@ -141,7 +142,10 @@ class Rows:
 def as_text(array: pa.Array, name: str, locate: Callable[[int], str], is_code: bool) -> Column:
     """Encode an array as trimmed NFC text. A list becomes JSON, and a code 7.0 becomes 7."""
     try:
-        distinct, codes = _encoded(array)
+        is_unique = name == "time" and _seldom_repeats(array)
+        distinct, codes = (
+            (array, np.arange(len(array), dtype=np.int32)) if is_unique else _encoded(array)
+        )
         texts = _texts(distinct)
     except pa.ArrowException:
         problem = f"{name} holds {array.type}, which cannot be read as text or numbers"
@@ -152,6 +156,17 @@ def as_text(array: pa.Array, name: str, locate: Callable[[int], str], is_code: b
             rows = Rows({name: Column(texts, codes)}, locate)
             return rows.convert(name, lambda ids: whole_ids(ids, distinct))
     return Column(texts, codes)
+
+
+def _seldom_repeats(array: pa.Array) -> bool:
+    """Whether it starts with numbers that mostly differ. Those are quicker to read than to hash."""
+    head = array[:REPEAT_SAMPLE]
+    if len(head) < REPEAT_SAMPLE or not (
+        pa.types.is_string(head.type) or pa.types.is_integer(head.type)
+    ):
+        return False
+    is_numbers = pc.all(pc.ascii_is_decimal(head.cast(pa.string()))).as_py()
+    return bool(is_numbers and len(head.unique()) > 0.5 * len(head))
 
 
 def _encoded(array: pa.Array) -> tuple[pa.Array, Ints]:
