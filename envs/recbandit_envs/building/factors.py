@@ -39,8 +39,9 @@ class Factors(NamedTuple):
     def parts(self, pairs: Interactions) -> Floats:
         """Pairs x PARTS: what each band and each level adds to the mean."""
         parts = np.zeros((PARTS, len(pairs.users)))
-        for band, users, items in zip(BANDS, self.users.T[:-1], self.items.T[:-1], strict=False):
-            parts[band] += users[pairs.users] * items[pairs.items]
+        tastes = (np.ascontiguousarray(side.T[:-1]) for side in (self.users, self.items))
+        for band, users, items in zip(BANDS, *tastes, strict=False):
+            parts[band] += users.take(pairs.users) * items.take(pairs.items)
         parts[USER_LEVEL] = self.users[pairs.users, -1]
         parts[ITEM_LEVEL] = self.items[pairs.items, -1]
         return parts.T
@@ -70,8 +71,12 @@ def fit_model(ratings: Interactions, shape: tuple[int, int], implicit: bool) -> 
     """
     users, items = (np.flatnonzero(np.bincount(side)) for side in (ratings.users, ratings.items))
     rows, columns = positions_in(users, shape[0]), positions_in(items, shape[1])
-    compact = Interactions(rows[ratings.users], columns[ratings.items], ratings.values)
     size = (len(users), len(items))
+    compact = ratings
+    if size[0] < shape[0]:
+        compact = compact._replace(users=rows[ratings.users])
+    if size[1] < shape[1]:
+        compact = compact._replace(items=columns[ratings.items])
     scales, fidelity, start = _validate(compact, size, implicit)
     found = fit(compact, size, implicit, start)
     factors = _factors(found).scaled(scales)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from recbandit_envs.building.sample import Events
-from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.core.compiled import kernel
 from recbandit_envs.core.facts import Fidelity
 from recbandit_envs.core.history import Interactions
 
@@ -48,17 +49,26 @@ def predict_by_biases(
     train: Interactions, test: Interactions, shape: tuple[int, int], implicit: bool = False
 ) -> Floats:
     """The mean rating plus a user's bias and an item's. If `implicit`, unlisted pairs are 0."""
-    users, items, values = train.users.astype(np.intp), train.items.astype(np.intp), train.values
+    users, items, values = train
     if implicit:
         by_user = np.bincount(users, values, shape[0]) / shape[1]
         by_item = np.bincount(items, values, shape[1]) / shape[0]
         return (by_user[test.users] + by_item[test.items] - by_user.mean()).clip(0, values.max())
-    residuals = values - values.mean()
-    user_weight = np.bincount(users, minlength=shape[0]) + BIAS_RIDGE
-    item_weight = np.bincount(items, minlength=shape[1]) + BIAS_RIDGE
-    user_bias = np.zeros(shape[0])
+    mean, user_bias = values.mean(), np.zeros(shape[0])
     for _ in range(4):
-        item_bias = np.bincount(items, residuals - user_bias[users], shape[1]) / item_weight
-        user_bias = np.bincount(users, residuals - item_bias[items], shape[0]) / user_weight
-    predictions = values.mean() + user_bias[test.users] + item_bias[test.items]
+        item_bias = _biases(items, shape[1], values, mean, users, user_bias)
+        user_bias = _biases(users, shape[0], values, mean, items, item_bias)
+    predictions = mean + user_bias[test.users] + item_bias[test.items]
     return predictions.clip(values.min(), values.max())
+
+
+@kernel
+def _biases(
+    rows: Ints, count: int, values: Floats, mean: float, others: Ints, other_biases: Floats
+) -> Floats:
+    """One side's biases by ridge regression, given the other's."""
+    sums, weights = np.zeros(count), np.full(count, BIAS_RIDGE)
+    for entry in range(len(rows)):
+        sums[rows[entry]] += values[entry] - mean - other_biases[others[entry]]
+        weights[rows[entry]] += 1
+    return sums / weights

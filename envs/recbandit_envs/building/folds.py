@@ -14,6 +14,8 @@ ENOUGH_RATINGS = 20_000
 """Folds are taken until they hold this many ratings, or clicks, between them."""
 MOST_TESTS = 2**19
 MOST_TESTED_ITEMS = 1000
+HASHED_AT_ONCE = 2**15
+"""So few stay in the CPU's cache."""
 
 
 class Fold(NamedTuple):
@@ -30,7 +32,8 @@ def folds(ratings: Interactions, shape: tuple[int, int], implicit: bool) -> Iter
     """
     count = min(FOLDS, -(-ENOUGH_RATINGS * FOLDS // len(ratings.users)))
     candidates = _grid(ratings, shape, MOST_TESTS * FOLDS // count) if implicit else ratings
-    listed, tested = _fold_of(ratings), _fold_of(candidates)
+    listed = _fold_of(ratings)
+    tested = _fold_of(candidates) if implicit else listed
     for fold in range(count):
         train, test = ratings.take(listed != fold), np.flatnonzero(tested == fold)
         if len(train.users) and len(test):
@@ -39,8 +42,12 @@ def folds(ratings: Interactions, shape: tuple[int, int], implicit: bool) -> Iter
 
 
 def _fold_of(ratings: Interactions) -> Array:
-    users = ratings.users.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return (pair_hashes(users, ratings.items.astype(np.uint64)) % np.uint64(FOLDS)).astype(np.int8)
+    found = np.empty(len(ratings.users), np.int8)
+    for start in range(0, len(found), HASHED_AT_ONCE):
+        rows = slice(start, start + HASHED_AT_ONCE)
+        users, items = ratings.users[rows].astype(np.uint64), ratings.items[rows].astype(np.uint64)
+        found[rows] = pair_hashes(users * np.uint64(0x9E3779B97F4A7C15), items) % np.uint64(FOLDS)
+    return found
 
 
 def _grid(ratings: Interactions, shape: tuple[int, int], most: int) -> Interactions:

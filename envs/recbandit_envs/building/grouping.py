@@ -85,7 +85,7 @@ def group_by_user(
     pieces = Spool[tuple[int, list[Array]]]()
     user_times, item_times = np.full(len(chosen), np.inf), np.full(len(items), np.inf)
     for number, (bounds, columns, firsts) in enumerate(in_threads(sort, ratings.blocks)):
-        np.minimum.at(user_times, columns[0], columns[-1])
+        np.minimum(user_times, least(columns[0], columns[-1], len(chosen)), out=user_times)
         np.minimum(item_times, firsts, out=item_times)
         for group in np.flatnonzero(np.diff(bounds)).tolist():
             rows = slice(bounds[group], bounds[group + 1])
@@ -103,5 +103,6 @@ def _most_active(activity: Ints, users: int, ids: pa.Array) -> Ints:
 def least(groups: Ints, values: Floats, count: int) -> Floats:
     """The least value in each of `count` groups, or infinity if it has none."""
     found = np.full(count, np.inf)
-    np.minimum.at(found, groups, values)
+    # The fast form of `at` needs numpy's own dtype, which an unpickled array has only a copy of.
+    np.minimum.at(found, groups, values.view(np.float64))
     return found

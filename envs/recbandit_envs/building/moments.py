@@ -15,21 +15,27 @@ BLOCK = 112
 """So many ratings' terms fit in the CPU's first cache. It is a multiple of 16."""
 
 
-@kernel
 def term_table(means: Floats, variances: Floats, weights: Floats, share: float) -> Floats:
     """For each user or item, its weighted terms and then that `share` of their variances.
 
     The terms are its factors, a 1 for the other side's bias, and the target if the rating were 0.
     Each half is padded with zeros to WIDTH, and a last row is all zeros.
     """
-    table, bias = np.zeros((len(means) + 1, 2 * WIDTH)), means.shape[1] - 1
+    # numpy asks for large pages, which make reading rows at random much quicker. numba does not.
+    table = np.zeros((len(means) + 1, 2 * WIDTH + 1))
+    _fill(table, means, variances, weights, share)
+    return table
+
+
+@kernel
+def _fill(table: Floats, means: Floats, variances: Floats, weights: Floats, share: float) -> None:
+    bias = means.shape[1] - 1
     for row in range(len(means)):
         terms, spreads, root = table[row], table[row, WIDTH:], np.sqrt(weights[row])
         for k in range(bias):
             terms[k], spreads[k] = root * means[row, k], share * root**2 * variances[row, k]
         terms[bias], terms[bias + 1] = root, -root * means[row, bias]
         spreads[bias + 1] = share * root**2 * variances[row, bias]
-    return table
 
 
 @vectorised
@@ -40,8 +46,8 @@ def add_listed(
 
     `design` is scratch space, of WIDTH + 1 x BLOCK. Its last row sums the terms' variances.
     """
-    variances = design[WIDTH]
-    variances[:WIDTH] = 0.0
+    variances = design[WIDTH, : WIDTH + 1]
+    variances[:] = 0.0
     for start in range(0, len(others), BLOCK):
         count = min(BLOCK, len(others) - start)
         padded = _gather(table, others[start : start + count], design, variances)
@@ -76,7 +82,7 @@ def _gather(table: Floats, rows: Ints, design: Floats, variances: Floats) -> int
         b = table[rows[at + 1] if at + 1 < count else zeros]
         c = table[rows[at + 2] if at + 2 < count else zeros]
         d = table[rows[at + 3] if at + 3 < count else zeros]
-        for k in range(WIDTH):
+        for k in range(table.shape[1] - WIDTH):
             variances[k] += a[WIDTH + k] + b[WIDTH + k] + c[WIDTH + k] + d[WIDTH + k]
         for k in range(WIDTH):
             four = design[k, at:]

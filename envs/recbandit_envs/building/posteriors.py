@@ -13,7 +13,7 @@ import numpy as np
 
 from recbandit_envs.building.moments import BLOCK, WIDTH, add_clicks, add_listed, term_table
 from recbandit_envs.core.arrays import Floats, Ints
-from recbandit_envs.core.compiled import kernel, vectorised
+from recbandit_envs.core.compiled import inlined, kernel, vectorised
 
 TASK_RATINGS = 2**15
 UNCERTAINTY_SHARE = 2 / 3
@@ -84,7 +84,7 @@ def _regress_rows(
 ) -> None:
     size = solved.means.shape[1]
     design = np.empty((WIDTH + 1, BLOCK))
-    moments, system = np.empty((WIDTH, WIDTH)), np.empty((WIDTH, WIDTH))
+    moments, system = np.empty((WIDTH, WIDTH)), np.zeros((WIDTH + 3, WIDTH))
     for row in range(len(errors)):
         listed = slice(offsets[row], offsets[row + 1])
         if len(unlisted):
@@ -119,28 +119,33 @@ def _posterior(
         system[size, k] += prior.means[k] / prior.variances[k]
         variances[k] = 1 / system[k, k]
     _solve(system, means)
+    # The normal equations give X'X times the means, so the squared error needs no product.
     error = moments[size, size]
-    for i in range(size):
-        error += (means[i] ** 2 + variances[i]) * moments[i, i] - 2 * means[i] * moments[size, i]
-        for j in range(i):
-            error += 2 * means[i] * means[j] * moments[i, j]
+    for k in range(size):
+        pull = (prior.means[k] - means[k]) / (weight * prior.variances[k])
+        error += variances[k] * moments[k, k] + means[k] * (pull - moments[size, k])
     return error
 
 
-@vectorised
+@inlined
 def _solve(system: Floats, solution: Floats) -> None:
     """Solve the normal equations by Cholesky factorisation. At this size, LAPACK is slower.
 
     `system` holds X'X plus the prior, with X'y as an extra last row, and is overwritten. Factoring
     that row with the others does the forward substitution, so only the back substitution remains.
+    Three rows of zeros must follow it.
     """
     size = len(solution)
     for j in range(size):
-        for i in range(j, size + 1):
-            remainder = system[i, j]
+        pivot, scale = system[j], 0.0
+        for i in range(j, size + 1, 4):  # Four sums at once, so that none waits for the last.
+            a, b, c, d = system[i], system[i + 1], system[i + 2], system[i + 3]
+            w, x, y, z = a[j], b[j], c[j], d[j]
             for k in range(j):
-                remainder -= system[i, k] * system[j, k]
-            system[i, j] = np.sqrt(remainder) if i == j else remainder / system[j, j]
+                w, x = w - a[k] * pivot[k], x - b[k] * pivot[k]
+                y, z = y - c[k] * pivot[k], z - d[k] * pivot[k]
+            scale = 1 / np.sqrt(w) if i == j else scale
+            a[j], b[j], c[j], d[j] = w * scale, x * scale, y * scale, z * scale
     for j in range(size - 1, -1, -1):
         remainder = system[size, j]
         for k in range(j + 1, size):

@@ -2,16 +2,18 @@
 
 Each half sweep finds every user's posterior, or every item's. The prior of each factor and the
 noise are then set from those posteriors. A factor that the ratings do not need shrinks to nothing.
+
+Large data needs few sweeps if it starts from a fit to its *core*, which is its most rated items.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from recbandit_envs.building.posteriors import FixedSide, Gaussians, regress
-from recbandit_envs.core.arrays import Floats
+from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.history import Interactions
 
 RANK = 24
@@ -20,6 +22,14 @@ FIRST_SWEEPS = 3
 FIRST_RIDGE = 1.0
 SWEEPS = 15
 REFIT_SWEEPS = 3
+LARGE_RATINGS = 2**21
+CORE_RATINGS = 2**20
+CORE_ITEMS = 1000
+CORE_RATINGS_PER_USER = 100
+"""A core has at least these. With fewer, it could lose a factor that the whole supports."""
+CORE_SWEEPS = 7
+LARGE_SWEEPS = 3
+LARGE_REFIT_SWEEPS = 1
 NOISE_PRIOR = 20.0
 """An item's noise starts as that of all items, which is worth this many ratings x the kurtosis."""
 LEAST_NOISE = 1e-3
@@ -41,6 +51,15 @@ class Fit:
     """Of each item's ratings. Without this, a popular item's clicks would capture the factors."""
 
 
+class _Data(NamedTuple):
+    """The same sparse users x items matrix of scaled ratings, compressed along each side."""
+
+    by_user: Any
+    by_item: Any
+    implicit: bool
+    noise_prior: float
+
+
 def fit(
     ratings: Interactions, shape: tuple[int, int], implicit: bool, start: Fit | None = None
 ) -> Fit:
@@ -58,22 +77,27 @@ def fit(
     spread = float(np.sqrt(second)) or 1.0
     noise_prior = NOISE_PRIOR * max(fourth / spread**4, 1.0)
 
+    del squares
+
     by_user = by_row(ratings._replace(values=(values - mean) / spread), shape)
-    matrices = (by_user, by_user.tocsc())
-    found = replace(start or _random_start(shape), mean=mean, spread=spread)
-    if start is None:
-        for _ in range(FIRST_SWEEPS):
-            found = _least_squares(found, matrices, implicit)
-        found = _on_principal_axes(found)
-    for _ in range(REFIT_SWEEPS if start else SWEEPS):
-        found = _pruned(_sweep(found, matrices, implicit, noise_prior))
-    return found
+    data = _Data(by_user, by_user.tocsc(), implicit, noise_prior)
+    if start:
+        found = _swept(
+            start, data, LARGE_REFIT_SWEEPS if len(values) > LARGE_RATINGS else REFIT_SWEEPS
+        )
+    elif (core := _core(data)) is None:
+        found = _swept(_first_fit(data), data, SWEEPS)
+    else:
+        found = _swept(_from_core(data, core), data, LARGE_SWEEPS)
+    return replace(found, mean=mean, spread=spread)
 
 
 def by_row(ratings: Interactions, shape: tuple[int, int]) -> Any:
     """Built from row offsets, so that a pair that is listed twice is not added together."""
-    offsets = np.searchsorted(ratings.users, np.arange(shape[0] + 1)).astype(np.int32)
-    return csr_array((ratings.values, ratings.items.astype(np.int32), offsets), shape)
+    offsets = np.searchsorted(ratings.users, np.arange(shape[0] + 1, dtype=np.int32)).astype(
+        np.int32
+    )
+    return csr_array((ratings.values, ratings.items.astype(np.int32, copy=False), offsets), shape)
 
 
 def principal_axes(users: Floats, items: Floats) -> tuple[Floats, Floats]:
@@ -86,29 +110,59 @@ def principal_axes(users: Floats, items: Floats) -> tuple[Floats, Floats]:
     whitened = users @ (axes * sizes)
     turn = np.linalg.eigh(whitened.T @ whitened)[1][:, ::-1]
     # An eigenvector's sign is arbitrary, and would differ from one machine to another.
-    turn = turn * np.where(((items @ (axes / sizes) @ turn) ** 3).sum(axis=0) < 0, -1, 1)
+    turned = items @ (axes / sizes) @ turn
+    turn = turn * np.where((turned**2 * turned).sum(axis=0) < 0, -1, 1)
     return (axes * sizes) @ turn, (axes / sizes) @ turn
 
 
-def _random_start(shape: tuple[int, int]) -> Fit:
+def _core(data: _Data) -> Ints | None:
+    """The core's items, or None if the data is not large, or if they would be most of it."""
+    counts = np.diff(data.by_item.indptr)
+    ranked = np.argsort(-counts, kind="stable")
+    totals = counts[ranked].cumsum()
+    least = max(CORE_RATINGS, CORE_RATINGS_PER_USER * data.by_user.shape[0])
+    core = ranked[: max(CORE_ITEMS, totals.searchsorted(least) + 1)]
+    is_worthwhile = totals[-1] > LARGE_RATINGS and totals[len(core) - 1] <= 0.75 * totals[-1]
+    return core if is_worthwhile else None
+
+
+def _from_core(data: _Data, core: Ints) -> Fit:
+    """The users of a fit to the core, and every item's posterior given those."""
+    by_item = data.by_item[:, core]
+    part = data._replace(by_user=by_item.tocsr(), by_item=by_item)
+    found = _swept(_first_fit(part), part, CORE_SWEEPS)
+    precisions = np.full(data.by_item.shape[1], np.median(found.precisions))
+    precisions[core] = found.precisions
+    found = replace(found, precisions=precisions)
+    items, _ = _items_given(found.users, found, data)
+    return replace(found, items=items)
+
+
+def _first_fit(data: _Data) -> Fit:
+    """By least squares, from a random start."""
+    shape = data.by_user.shape
     size = min(RANK, *shape) + 1
     users, items = (Gaussians(*np.zeros((2, count, size))) for count in shape)
     items.means[:, :-1] = np.random.default_rng(0).normal(0, 0.1, (shape[1], size - 1))
     prior = Gaussians(np.zeros(size), np.full(size, 1 / FIRST_RIDGE))
-    return Fit(0.0, 1.0, users, items, prior, prior, np.ones(shape[1]))
+    found = Fit(0.0, 1.0, users, items, prior, prior, np.ones(shape[1]))
+    for _ in range(FIRST_SWEEPS):
+        users = _users_given_items(found, data)
+        users.variances[:] = 0
+        items, _ = _items_given(users, found, data)
+        items.variances[:] = 0
+        found = replace(found, users=users, items=items)
+    return _on_principal_axes(found)
 
 
-def _least_squares(found: Fit, matrices: tuple[Any, Any], implicit: bool) -> Fit:
-    by_user, by_item = np.ones(len(found.users.means)), found.precisions
-    users, _ = regress(
-        matrices[0], FixedSide.of(found.items, by_item, implicit), found.user_prior, by_user
-    )
-    users.variances[:] = 0
-    items, _ = regress(
-        matrices[1], FixedSide.of(users, by_user, implicit), found.item_prior, by_item
-    )
-    items.variances[:] = 0
-    return replace(found, users=users, items=items)
+def _users_given_items(found: Fit, data: _Data) -> Gaussians:
+    items = FixedSide.of(found.items, found.precisions, data.implicit)
+    return regress(data.by_user, items, found.user_prior, np.ones(len(found.users.means)))[0]
+
+
+def _items_given(users: Gaussians, found: Fit, data: _Data) -> tuple[Gaussians, Floats]:
+    fixed = FixedSide.of(users, np.ones(len(users.means)), data.implicit)
+    return regress(data.by_item, fixed, found.item_prior, found.precisions)
 
 
 def _on_principal_axes(found: Fit) -> Fit:
@@ -119,18 +173,17 @@ def _on_principal_axes(found: Fit) -> Fit:
     return replace(found, user_prior=_prior(found.users), item_prior=_prior(found.items))
 
 
-def _sweep(found: Fit, matrices: tuple[Any, Any], implicit: bool, noise_prior: float) -> Fit:
-    by_user, by_item = np.ones(len(found.users.means)), found.precisions
-    users, _ = regress(
-        matrices[0], FixedSide.of(found.items, by_item, implicit), found.user_prior, by_user
-    )
-    items, errors = regress(
-        matrices[1], FixedSide.of(users, by_user, implicit), found.item_prior, by_item
-    )
-    counts = np.full(len(errors), len(by_user)) if implicit else np.diff(matrices[1].indptr)
-    noise = (errors + noise_prior * errors.sum() / counts.sum()) / (counts + noise_prior)
-    priors = (_prior(users), _prior(items))
-    return Fit(found.mean, found.spread, users, items, *priors, 1 / noise.clip(LEAST_NOISE))
+def _swept(found: Fit, data: _Data, sweeps: int) -> Fit:
+    user_count, item_count = data.by_item.shape
+    counts = np.full(item_count, user_count) if data.implicit else np.diff(data.by_item.indptr)
+    for _ in range(sweeps):
+        users = _users_given_items(found, data)
+        items, errors = _items_given(users, found, data)
+        pooled = data.noise_prior * errors.sum() / counts.sum()
+        precisions = 1 / ((errors + pooled) / (counts + data.noise_prior)).clip(LEAST_NOISE)
+        priors = (_prior(users), _prior(items))
+        found = _pruned(Fit(found.mean, found.spread, users, items, *priors, precisions))
+    return found
 
 
 def _prior(posterior: Gaussians) -> Gaussians:
