@@ -46,6 +46,17 @@ def command(arguments, **settings):
         return took, peak / 2**20, out.read()
 
 
+def in_child(module, *arguments):
+    """The seconds that `python -m module` prints last, and its largest process's memory in MB.
+
+    It starts with an empty cache of environments.
+    """
+    with tempfile.TemporaryDirectory() as home:
+        child = [sys.executable, "-m", module, *arguments]
+        _, memory, printed = command(child, RECBANDIT_HOME=home)
+    return float(printed.split()[-1]), memory
+
+
 def _peak_memory(process):
     """Linux records the peak. Elsewhere, sampling may miss a short one."""
     with suppress(OSError, IndexError):

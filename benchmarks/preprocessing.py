@@ -1,18 +1,17 @@
-"""A cosine build of synthetic files, beside a plain pandas and scipy script.
+"""Builds of synthetic files: cosine beside a pandas and scipy script, and fitted beside cosine.
 
 Each is a process of its own with an empty cache. A time runs from the call to its result. A cold
 one includes importing, starting and stopping Ray.
 """
 
 import sys
-import tempfile
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from benchmarks import data
-from benchmarks.harness import command, heading, row, seconds
+from benchmarks.harness import heading, in_child, row, seconds
 
 
 def pandas_movielens(folder):
@@ -36,48 +35,40 @@ def pandas_imdb(folder):
     return top.genres.str.get_dummies(",")
 
 
-def measure(way, folder):
+def measure(way, folder, reward):
     """Runs in the child process."""
     if way == "pandas":
         return seconds(lambda: (pandas_imdb if "imdb" in folder else pandas_movielens)(folder))[0]
     import recbandit
     from recbandit.cluster import connection
 
+    def build(source):
+        return recbandit.build(source, reward=reward, engine="ray" if "Ray" in way else "local")
+
     if way != "Ray up":
-        return seconds(
-            lambda: recbandit.build(
-                folder, reward="cosine", engine="ray" if "Ray" in way else "local"
-            )
-        )[0]
+        return seconds(lambda: build(folder))[0]
     with connection():
-        recbandit.build(data.movielens(1_500_000, 3000, 500), reward="cosine", engine="ray")
-        return seconds(lambda: recbandit.build(folder, reward="cosine", engine="ray"))[0]
+        build(data.movielens(1_500_000, 3000, 500))
+        return seconds(lambda: build(folder))[0]
 
 
 def main():
+    every_way, both = ("pandas", "in-process", "Ray up", "Ray cold"), ("cosine", "fitted")
     inputs = {
-        "25M ratings": (data.movielens(25_000_000), ("pandas", "in-process", "Ray up", "Ray cold")),
-        "250M ratings": (data.movielens(250_000_000), ("in-process", "Ray up")),
-        "10M titles": (data.imdb(10_000_000), ("pandas", "in-process", "Ray up", "Ray cold")),
+        "25M ratings": (data.movielens(25_000_000), every_way, both),
+        "250M ratings": (data.movielens(250_000_000), ("in-process", "Ray up"), both),
+        "10M titles": (data.imdb(10_000_000), every_way, ("cosine",)),
     }
-    heading("input", "way", "seconds", "times pandas", "largest process, MB")
-    for name, (folder, ways) in inputs.items():
-        times = {}
+    heading("input", "way", "reward", "seconds", "times", "largest process, MB")
+    for name, (folder, ways, rewards) in inputs.items():
+        times, repeats = {}, 2 if "pandas" in ways else 1
         for way in ways:
-            runs = []
-            for _ in range(2 if "pandas" in ways else 1):
-                with tempfile.TemporaryDirectory() as home:
-                    child = [sys.executable, "-m", __name__, way, folder]
-                    _, memory, printed = command(child, RECBANDIT_HOME=home)
-                runs.append((float(printed.split()[-1]), memory))
-            times[way], memory = min(runs)
-            row(
-                name,
-                way,
-                times[way],
-                times[way] / times["pandas"] if "pandas" in ways else "",
-                memory,
-            )
+            for reward in ("",) if way == "pandas" else rewards:
+                took, memory = min(in_child(__name__, way, folder, reward) for _ in range(repeats))
+                times[reward or way] = took
+                base = {"cosine": "pandas", "fitted": "cosine"}.get(reward)
+                ratio = f"{took / times[base]:.2g} x {base}" if base in times else ""
+                row(name, way, reward, took, ratio, memory)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
 """A cosine build of the same synthetic ratings in each shape, beside pandas only parsing them."""
 
 import sys
-import tempfile
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import data
-from benchmarks.harness import WORK, command, heading, row, seconds
+from benchmarks.harness import WORK, heading, in_child, row, seconds
 
 RATINGS = 5_000_000
 FOLDER = WORK / f"shapes-{RATINGS}"
@@ -57,13 +56,8 @@ def main():
         generate()
     heading("shape", "build, s", "MB", "pandas parses it, s", "MB", "times pandas")
     for shape in SHAPES:
-        found = []
-        for way in ("build", "pandas"):
-            with tempfile.TemporaryDirectory() as home:
-                child = [sys.executable, "-m", __name__, shape, way]
-                _, memory, printed = command(child, RECBANDIT_HOME=home)
-            found += [float(printed.split()[-1]), memory]
-        row(shape, *found, found[0] / found[2])
+        build, pandas = (in_child(__name__, shape, way) for way in ("build", "pandas"))
+        row(shape, *build, *pandas, build[0] / pandas[0])
 
 
 if __name__ == "__main__":
