@@ -8,9 +8,10 @@ import pytest
 
 import recbandit
 from recbandit import InputError
+from recbandit_envs.building import grouping, id_counts
 from recbandit_envs.datasets import ratings as recipe
-from recbandit_envs.files import lines
-from support import click_log, write
+from recbandit_envs.files import lines, rows
+from support import click_log, with_tastes, write
 
 
 @pytest.fixture
@@ -31,6 +32,34 @@ def test_ray_data_and_threads_agree_whatever_the_split(ray_cluster, build, ratin
     whole = build(ratings, 10**9, "local", **options)
     for size, engine in ((7_001, "local"), (50_000, "ray")):
         assert build(ratings, size, engine, **options).describe() == whole.describe()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"users": 70}, {"split": "users"}, {"periods": "rating-day"}, {"held_out": "later.csv"}],
+    ids=str,
+)
+def test_nor_does_the_size_of_a_group_of_users(monkeypatch, build, options):
+    log = with_tastes()[0].sample(frac=1.2, replace=True, random_state=0)
+    log["time"] += 86_400 * (np.arange(len(log)) % 3)
+    files = {
+        "ratings.csv": log[log.user > 9],
+        "later.csv": log[:999].assign(item=log.item[:999] + 9),
+    }
+    folder = write({name: table.to_csv(index=False) for name, table in files.items()})
+    whole = build(folder, 10**9, "local", reward="observed", **options)
+    monkeypatch.setattr(grouping, "GROUP_RATINGS", 500)
+    monkeypatch.setattr(id_counts, "LEAST_WAITING", 1)
+    grouped = build(folder, 20_000, "local", reward="observed", **options)
+    assert (grouped.digest, grouped.facts) == (whole.digest, whole.facts)
+
+
+def test_times_that_seldom_repeat_are_read_like_any_others(monkeypatch, build):
+    log = with_tastes()[0].astype({"time": str})
+    log.loc[500::50, "time"] = None
+    hashed = build(log, 10**9, "local", reward="observed")
+    monkeypatch.setattr(rows, "REPEAT_SAMPLE", 100)
+    assert build(log, 10**9, "local", reward="observed").digest == hashed.digest
 
 
 def test_ratings_that_floats_cannot_hold_are_summed_exactly(build):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import recbandit
-from recbandit_envs.building import posteriors
+from recbandit_envs.building import dense_core, popularity, posteriors, variational
 from recbandit_envs.building.posteriors import FixedSide, Gaussians
 from recbandit_envs.building.shrinkage import shrunken_means
-from recbandit_envs.building.variational import by_row
+from recbandit_envs.building.variational import RANK, by_row
 from recbandit_envs.core.history import Interactions
 from support import shuffled, with_tastes
 
@@ -18,12 +18,17 @@ def headroom(env):
 
 
 @pytest.mark.parametrize("implicit", [False, True])
-def test_half_a_sweep_is_a_bayesian_regression_on_uncertain_inputs(implicit):
+@pytest.mark.parametrize("factors", [0, 3, RANK])
+def test_half_a_sweep_is_a_bayesian_regression_on_uncertain_inputs(implicit, factors):
     rng = np.random.default_rng(0)
     is_listed = rng.random((3, 900)) < 0.7  # More than one block of ratings in a row.
     table = rng.normal(size=is_listed.shape) * is_listed
-    items = Gaussians(rng.normal(size=(900, 4)), rng.random((900, 4)))
-    prior, by_item, by_user = Gaussians(*rng.random((2, 4))), rng.random(900), rng.random(3)
+    items = Gaussians(rng.normal(size=(900, factors + 1)), rng.random((900, factors + 1)))
+    prior, by_item, by_user = (
+        Gaussians(*rng.random((2, factors + 1))),
+        rng.random(900),
+        rng.random(3),
+    )
     matrix = by_row(Interactions(*is_listed.nonzero(), table[is_listed]), table.shape)
     found, errors = posteriors.regress(
         matrix, FixedSide.of(items, by_item, implicit), prior, by_user
@@ -31,14 +36,17 @@ def test_half_a_sweep_is_a_bayesian_regression_on_uncertain_inputs(implicit):
 
     for user in range(3):
         w = by_item * (is_listed[user] | implicit)
-        x, y = np.column_stack([items.means[:, :3], np.ones(900)]), table[user] - items.means[:, 3]
+        x, y = (
+            np.column_stack([items.means[:, :-1], np.ones(900)]),
+            table[user] - items.means[:, -1],
+        )
         *spreads, bias_spread = posteriors.UNCERTAINTY_SHARE * w @ items.variances
         moments = x.T * w @ x + np.diag([*spreads, 0])
         precision = by_user[user] * moments + np.diag(1 / prior.variances)
         target = by_user[user] * x.T @ (w * y) + prior.means / prior.variances
         mean, variance = np.linalg.solve(precision, target), 1 / precision.diagonal()
         np.testing.assert_allclose([found.means[user], found.variances[user]], [mean, variance])
-        unsure = mean[:3] ** 2 @ spreads + bias_spread + variance @ moments.diagonal()
+        unsure = mean[:-1] ** 2 @ spreads + bias_spread + variance @ moments.diagonal()
         assert errors[user] == pytest.approx(w @ (y - x @ mean) ** 2 + unsure)
 
 
@@ -63,6 +71,33 @@ def test_it_finds_tastes_in_small_data_and_none_in_noise(kind):
     assert env.facts["fidelity"]["rmse"] < env.facts["fidelity"]["bias_rmse"]
     for seed in range(3):
         assert headroom(recbandit.build(shuffled(convert(log), seed), **options)) < 0.0125
+
+
+@pytest.mark.parametrize("options", [{}, {"liked": 4}], ids=str)
+def test_a_fit_that_starts_from_a_dense_core_is_as_good(monkeypatch, options):
+    log = with_tastes()[0]
+    whole = recbandit.build(log, **options).facts["fidelity"]["rmse"]
+    for module in (dense_core, variational):
+        monkeypatch.setattr(module, "LARGE_RATINGS", len(log) // 3)
+    for name, least in {"USERS": 1, "ITEMS": 45, "RATINGS": 1, "RATINGS_PER_USER": 1}.items():
+        monkeypatch.setattr(dense_core, f"LEAST_{name}", least)
+    # The rows' new orders keep the cache from answering.
+    env, other = (recbandit.build(rows, **options) for rows in (log[::-1], log.sort_values("time")))
+    assert env.digest == other.digest
+    assert 0 < abs(env.facts["fidelity"]["rmse"] / whole - 1) < 0.02
+    assert headroom(recbandit.build(shuffled(log[::-1], 0), **options)) < 0.0125
+
+
+def test_with_too_many_ratings_the_least_rated_items_are_left_out_but_no_arm(monkeypatch):
+    log = with_tastes()[0].query("user < 300 - 4 * item")
+    monkeypatch.setattr(popularity, "MOST_FITTED_RATINGS", 1500)
+    env = recbandit.build(log, arms=["0", "59"], split="none", repeats=True)
+    counts = log.item.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    others = counts.drop([0, 59])
+    kept = {0, 59, *others.index[others.cumsum() <= 1500 - counts[[0, 59]].sum()]}
+    assert set(env.embedding.items) == kept
+    assert f"The reward is fitted to {len(kept)} items" in " ".join(env.facts["notes"])
+    assert env.facts["arm_ratings"] == counts[[0, 59]].tolist()
 
 
 def test_a_rare_click_stays_as_rare_as_in_the_log():

@@ -57,23 +57,23 @@ def contextual_environment(
     arms = _choose_arms(options, known_counts, counts, catalogue.ids, lifespans)
     check_pairs(users * len(arms), implicit, options.repeats)
 
+    notes: list[str] = []
     if options.contexts == "learned" and known_counts.any():
         items = items_to_fit(known_counts, arms, catalogue.ids)
-        features = learnt_features(
-            _rewards(split, items, options.has_history, options.liked),
-            *(shape[0], implicit, catalogue, arms),
-        )
+        notes += _fit_notes("Contexts are learnt from", items, known_counts)
+        known = _rewards(split, items, options.has_history, options.liked)
+        features = learnt_features(known, shape[0], implicit, catalogue, arms)
+        del known
     else:
         features = tag_features(catalogue, arms)
     rule = ContextRule(catalogue, feedback, features.embedding, options.liked, implicit)
     contexts = rule.contexts_by_group(_by_group(split, users, options.has_history))
 
-    model, notes = None, []
+    model = None
     if options.reward == "fitted":
         items = items_to_fit(counts, arms, catalogue.ids)
         model = RewardModel.of(_rewards(split, items, False, options.liked), shape, implicit)
-        if counts[~items].any():
-            notes.append(f"Only the {np.count_nonzero(items):,} most rated items are fitted.")
+        notes += _fit_notes("The reward is fitted to", items, counts)
     history, history_times = _of_arms(split, users, arms, options.liked, in_history=True)
     held_out, held_out_times = _of_arms(split, users, arms, options.liked, in_history=False)
 
@@ -136,6 +136,11 @@ def _rewards(
     """The ratings of those items, on the reward's scale."""
     ratings = split.select(lambda group: items[group.ratings.items] & group.known(history_only))
     return ratings._replace(values=as_rewards(ratings.values, liked))
+
+
+def _fit_notes(subject: str, items: Mask, counts: Ints) -> Iterator[str]:
+    if counts[~items].any():
+        yield f"{subject} {np.count_nonzero(items):,} items: the arms and the most rated others."
 
 
 def _by_group(

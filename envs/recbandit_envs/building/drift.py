@@ -13,6 +13,7 @@ from scipy.special import gammaln
 
 from recbandit_envs.building.contexts import rounded
 from recbandit_envs.building.shrinkage import LEAST_EVIDENCE, POOLED_RATINGS, shares_to_keep
+from recbandit_envs.building.threads import in_threads
 from recbandit_envs.core.arrays import Floats, Ints
 from recbandit_envs.core.history import click_worth
 from recbandit_envs.core.lifespans import age_groups
@@ -31,10 +32,14 @@ def with_drift(env: Environment) -> Environment:
     """`env` has a timeline, and a fitted reward that does not change."""
     steady = env.reward
     assert isinstance(steady, FittedReward) and env.lifespans
-    ages = age_groups(np.arange(len(env.periods))[:, None] - env.lifespans.arrivals)
+    arrivals, arrival_of = np.unique(env.lifespans.arrivals, return_inverse=True)
+    ages = age_groups(np.arange(len(env.periods))[:, None] - arrivals).astype(np.int8)
+    ages = ages.take(arrival_of, axis=1)
     kind, find = (DriftingClicks, _lifts) if env.implicit else (DriftingRatings, _shifts)
     arrays = (steady.levels, steady.chances, steady.user_factors, steady.arm_factors)
-    return replace(env, reward=kind(*arrays, rounded(find(env, steady, ages) * env.open_arms)))
+    changes = find(env, steady, ages)
+    changes *= env.open_arms
+    return replace(env, reward=kind(*arrays, rounded(changes)))
 
 
 def _shifts(env: Environment, steady: FittedReward, ages: Ints) -> Floats:
@@ -49,14 +54,18 @@ def _shifts(env: Environment, steady: FittedReward, ages: Ints) -> Floats:
     weights = ((np.bincount(arms, minlength=count) + POOLED_RATINGS) / squares)[arms]
 
     def means_by(groups: Ints, size: int) -> tuple[Floats, Floats]:
-        precisions = np.bincount(groups, weights, size).astype(np.float64)
-        return np.bincount(groups, weights * errors, size) / precisions.clip(1e-300), precisions
+        precisions = np.bincount(groups, weights, size).astype(np.float64, copy=False)
+        sums = np.bincount(groups, weights * errors, size)
+        return np.divide(sums, precisions, out=sums, where=precisions > 0), precisions
 
     effects, precisions = means_by(ages[periods, arms], int(ages.max()) + 1)
-    by_age = (effects * shares_to_keep(effects, precisions, pooled))[ages]
-    errors -= by_age[periods, arms]
+    by_age = effects * shares_to_keep(effects, precisions, pooled)
+    errors -= by_age[ages[periods, arms]]
     means, precisions = (p.reshape(ages.shape) for p in means_by(periods * count + arms, ages.size))
-    return offset + by_age + smoothed(means, precisions, pooled * SIZES)
+    shifts = smoothed(means, precisions, pooled * SIZES)
+    for of_period, its_ages in zip(shifts, ages, strict=True):
+        of_period += offset + by_age[its_ages]
+    return shifts
 
 
 def smoothed(means: Floats, precisions: Floats, sizes: Floats) -> Floats:
@@ -80,9 +89,11 @@ def smoothed(means: Floats, precisions: Floats, sizes: Floats) -> Floats:
             total += precision @ (mean**2 - (mean - level) ** 2 / spread) - np.log(spread).sum()
         return total / 2
 
-    best = max(product(sizes, PERSISTENCES), key=evidence)
+    guesses = list(product(sizes, PERSISTENCES))
+    evidences = list(in_threads(evidence, guesses))
+    best = guesses[np.argmax(evidences)]
     found, later = np.zeros(means.shape), np.zeros(means.shape[1])
-    if evidence(best) > LEAST_EVIDENCE:  # The backward pass of de Jong's smoother.
+    if max(evidences) > LEAST_EVIDENCE:  # The backward pass of de Jong's smoother.
         for at, (level, variance) in reversed(list(enumerate(filtered(*best)))):
             later = precisions[at] * (means[at] - level) + best[1] * later
             later /= 1 + variance * precisions[at]
@@ -96,7 +107,8 @@ def _lifts(env: Environment, steady: FittedReward, ages: Ints) -> Floats:
     (users, arms, values), periods = env.held_out, env.held_out_periods
     clicks, expected = np.zeros((2, *ages.shape))
     np.add.at(clicks, (periods, arms), values * env.open_arms[periods, arms])
-    stay_users, stay_periods = np.unique([users, periods], axis=1)
+    stays = np.unique(users * np.int64(len(ages)) + periods)
+    stay_users, stay_periods = np.divmod(stays, len(ages))
     once = replace(env, visits=1)  # A click counts once, even if it may be shown again.
     for period, rows in env.in_blocks(stay_periods):
         chances = steady.predictions(period, stay_users[rows]).clip(LEAST_CHANCE)

@@ -14,7 +14,8 @@ LEAST_WAITING = 2**20
 
 class IdCounts:
     def __init__(self) -> None:
-        self._ids, self._counts = [pa.array([], pa.string())], [np.zeros(0, np.int64)]
+        self._ids = [pa.array([], pa.string())]
+        self._counts: list[Ints] = [np.zeros(0, np.int64)]
 
     def add(self, column: Column) -> None:
         self._append(column.distinct, np.bincount(column.codes, minlength=len(column.distinct)))

@@ -3,7 +3,7 @@
 Each half sweep finds every user's posterior, or every item's. The prior of each factor and the
 noise are then set from those posteriors. A factor that the ratings do not need shrinks to nothing.
 
-Large data needs few sweeps if it starts from a fit to its *core*, which is its most rated items.
+Large data needs few sweeps if it starts from a fit to its dense core.
 """
 
 from dataclasses import dataclass, replace
@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from recbandit_envs.building.dense_core import LARGE_RATINGS, Core, core_of
 from recbandit_envs.building.posteriors import FixedSide, Gaussians, regress
-from recbandit_envs.core.arrays import Floats, Ints
+from recbandit_envs.core.arrays import Floats
 from recbandit_envs.core.history import Interactions
 
 RANK = 24
@@ -22,13 +23,9 @@ FIRST_SWEEPS = 3
 FIRST_RIDGE = 1.0
 SWEEPS = 15
 REFIT_SWEEPS = 3
-LARGE_RATINGS = 2**21
-CORE_RATINGS = 2**20
-CORE_ITEMS = 1000
-CORE_RATINGS_PER_USER = 100
-"""A core has at least these. With fewer, it could lose a factor that the whole supports."""
 CORE_SWEEPS = 7
 LARGE_SWEEPS = 3
+"""Of the whole, after those of the core."""
 LARGE_REFIT_SWEEPS = 1
 NOISE_PRIOR = 20.0
 """An item's noise starts as that of all items, which is worth this many ratings x the kurtosis."""
@@ -85,7 +82,7 @@ def fit(
         found = _swept(
             start, data, LARGE_REFIT_SWEEPS if len(values) > LARGE_RATINGS else REFIT_SWEEPS
         )
-    elif (core := _core(data)) is None:
+    elif (core := core_of(by_user)) is None:
         found = _swept(_first_fit(data), data, SWEEPS)
     else:
         found = _swept(_from_core(data, core), data, LARGE_SWEEPS)
@@ -115,27 +112,17 @@ def principal_axes(users: Floats, items: Floats) -> tuple[Floats, Floats]:
     return (axes * sizes) @ turn, (axes / sizes) @ turn
 
 
-def _core(data: _Data) -> Ints | None:
-    """The core's items, or None if the data is not large, or if they would be most of it."""
-    counts = np.diff(data.by_item.indptr)
-    ranked = np.argsort(-counts, kind="stable")
-    totals = counts[ranked].cumsum()
-    least = max(CORE_RATINGS, CORE_RATINGS_PER_USER * data.by_user.shape[0])
-    core = ranked[: max(CORE_ITEMS, totals.searchsorted(least) + 1)]
-    is_worthwhile = totals[-1] > LARGE_RATINGS and totals[len(core) - 1] <= 0.75 * totals[-1]
-    return core if is_worthwhile else None
-
-
-def _from_core(data: _Data, core: Ints) -> Fit:
-    """The users of a fit to the core, and every item's posterior given those."""
-    by_item = data.by_item[:, core]
-    part = data._replace(by_user=by_item.tocsr(), by_item=by_item)
+def _from_core(data: _Data, core: Core) -> Fit:
+    """A fit to the core, extended to the other users and then to the other items."""
+    part = data._replace(by_user=core.by_user, by_item=core.by_user.tocsc())
     found = _swept(_first_fit(part), part, CORE_SWEEPS)
+    users = found.users
+    if len(core.users) < data.by_user.shape[0]:
+        users = _users_given_items(found, data._replace(by_user=data.by_user[:, core.items]))
     precisions = np.full(data.by_item.shape[1], np.median(found.precisions))
-    precisions[core] = found.precisions
-    found = replace(found, precisions=precisions)
-    items, _ = _items_given(found.users, found, data)
-    return replace(found, items=items)
+    precisions[core.items] = found.precisions
+    found = replace(found, users=users, precisions=precisions)
+    return replace(found, items=_items_given(users, found, data)[0])
 
 
 def _first_fit(data: _Data) -> Fit:
@@ -157,7 +144,7 @@ def _first_fit(data: _Data) -> Fit:
 
 def _users_given_items(found: Fit, data: _Data) -> Gaussians:
     items = FixedSide.of(found.items, found.precisions, data.implicit)
-    return regress(data.by_user, items, found.user_prior, np.ones(len(found.users.means)))[0]
+    return regress(data.by_user, items, found.user_prior, np.ones(data.by_user.shape[0]))[0]
 
 
 def _items_given(users: Gaussians, found: Fit, data: _Data) -> tuple[Gaussians, Floats]:
