@@ -18,7 +18,7 @@ from recbandit_envs.files.cells import NO_TIME
 from recbandit_envs.files.parts import NumberedPart
 from recbandit_envs.files.rows import Column
 
-TASK_BYTES = 2**26
+TASK_BYTES = 2**25
 """The most that a Ray task reads, since it returns every rating."""
 
 

@@ -63,7 +63,7 @@ def contextual_environment(
         notes += _fit_notes("Contexts are learnt from", items, known_counts)
         known = _rewards(split, items, options.has_history, options.liked)
         features = learnt_features(known, shape[0], implicit, catalogue, arms)
-        del known
+        del known  # The reward's fit needs the room.
     else:
         features = tag_features(catalogue, arms)
     rule = ContextRule(catalogue, feedback, features.embedding, options.liked, implicit)

@@ -22,8 +22,6 @@ LARGEST_SHARE = 0.75
 class Core(NamedTuple):
     users: Ints
     items: Ints
-    by_user: Any
-    """The sparse matrix of their ratings."""
 
 
 def core_of(by_user: Any) -> Core | None:
@@ -31,11 +29,9 @@ def core_of(by_user: Any) -> Core | None:
     if by_user.nnz <= LARGE_RATINGS:
         return None
     users = _largest(np.diff(by_user.indptr), LEAST_USERS, LARGE_RATINGS)
-    rows = by_user if len(users) == by_user.shape[0] else by_user[users]
-    enough = max(LEAST_RATINGS, LEAST_RATINGS_PER_USER * len(users))
-    items = _largest(np.bincount(rows.indices), LEAST_ITEMS, enough)
-    core = Core(users, items, rows[:, items])
-    return core if core.by_user.nnz <= LARGEST_SHARE * by_user.nnz else None
+    counts = np.bincount(by_user[users].indices)
+    items = _largest(counts, LEAST_ITEMS, max(LEAST_RATINGS, LEAST_RATINGS_PER_USER * len(users)))
+    return Core(users, items) if counts[items].sum() <= LARGEST_SHARE * by_user.nnz else None
 
 
 def _largest(counts: Ints, least: int, total: int) -> Ints:

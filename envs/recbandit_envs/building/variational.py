@@ -7,7 +7,8 @@ Large data needs few sweeps if it starts from a fit to its dense core.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -48,13 +49,16 @@ class Fit:
     """Of each item's ratings. Without this, a popular item's clicks would capture the factors."""
 
 
-class _Data(NamedTuple):
-    """The same sparse users x items matrix of scaled ratings, compressed along each side."""
-
+@dataclass(frozen=True)
+class _Data:
     by_user: Any
-    by_item: Any
+    """The scaled ratings, as a users x items matrix in CSR form."""
     implicit: bool
     noise_prior: float
+
+    @cached_property
+    def by_item(self) -> Any:
+        return self.by_user.tocsc()
 
 
 def fit(
@@ -64,36 +68,37 @@ def fit(
 
     `start` is an earlier fit to nearly the same ratings, from which a few sweeps are enough.
     """
-    values, cells = ratings.values, shape[0] * shape[1] if implicit else len(ratings.values)
+    values = ratings.values
     # Zeros must stay zeros, so clicks are not centred. The biases' prior mean takes that up.
     mean = 0.0 if implicit else float(values.mean())
+    spread, kurtosis = _spread_and_kurtosis(
+        values, shape[0] * shape[1] if implicit else len(values)
+    )
+    by_user = by_row(ratings._replace(values=(values - mean) / spread), shape)
+    data = _Data(by_user, implicit, NOISE_PRIOR * max(kurtosis, 1.0))
+    if start:
+        sweeps = LARGE_REFIT_SWEEPS if len(values) > LARGE_RATINGS else REFIT_SWEEPS
+    elif core := core_of(by_user):
+        start, sweeps = _from_core(data, core), LARGE_SWEEPS
+    else:
+        start, sweeps = _first_fit(data), SWEEPS
+    return replace(_swept(start, data, sweeps), mean=mean, spread=spread)
+
+
+def _spread_and_kurtosis(values: Floats, cells: int) -> tuple[float, float]:
+    """Of so many cells, which hold the `values` and otherwise 0."""
     average, zeros = values.sum() / cells, cells - len(values)
     squares = (values - average) ** 2
     second = (squares.sum() + zeros * average**2) / cells
     fourth = (squares @ squares + zeros * average**4) / cells
     spread = float(np.sqrt(second)) or 1.0
-    noise_prior = NOISE_PRIOR * max(fourth / spread**4, 1.0)
-
-    del squares
-
-    by_user = by_row(ratings._replace(values=(values - mean) / spread), shape)
-    data = _Data(by_user, by_user.tocsc(), implicit, noise_prior)
-    if start:
-        found = _swept(
-            start, data, LARGE_REFIT_SWEEPS if len(values) > LARGE_RATINGS else REFIT_SWEEPS
-        )
-    elif (core := core_of(by_user)) is None:
-        found = _swept(_first_fit(data), data, SWEEPS)
-    else:
-        found = _swept(_from_core(data, core), data, LARGE_SWEEPS)
-    return replace(found, mean=mean, spread=spread)
+    return spread, fourth / spread**4
 
 
 def by_row(ratings: Interactions, shape: tuple[int, int]) -> Any:
     """Built from row offsets, so that a pair that is listed twice is not added together."""
-    offsets = np.searchsorted(ratings.users, np.arange(shape[0] + 1, dtype=np.int32)).astype(
-        np.int32
-    )
+    every_user = np.arange(shape[0] + 1, dtype=np.int32)
+    offsets = np.searchsorted(ratings.users, every_user).astype(np.int32)
     return csr_array((ratings.values, ratings.items.astype(np.int32, copy=False), offsets), shape)
 
 
@@ -113,13 +118,13 @@ def principal_axes(users: Floats, items: Floats) -> tuple[Floats, Floats]:
 
 
 def _from_core(data: _Data, core: Core) -> Fit:
-    """A fit to the core, extended to the other users and then to the other items."""
-    part = data._replace(by_user=core.by_user, by_item=core.by_user.tocsc())
+    """A fit to the core, extended to every user and then to every item."""
+    part = replace(data, by_user=data.by_user[core.users][:, core.items])
     found = _swept(_first_fit(part), part, CORE_SWEEPS)
-    users = found.users
-    if len(core.users) < data.by_user.shape[0]:
-        users = _users_given_items(found, data._replace(by_user=data.by_user[:, core.items]))
-    precisions = np.full(data.by_item.shape[1], np.median(found.precisions))
+    part = replace(data, by_user=data.by_user[:, core.items])
+    users = _users_given_items(found, part)
+    del part  # `data.by_item` needs the room.
+    precisions = np.full(data.by_user.shape[1], np.median(found.precisions))
     precisions[core.items] = found.precisions
     found = replace(found, users=users, precisions=precisions)
     return replace(found, items=_items_given(users, found, data)[0])
