@@ -14,7 +14,7 @@ import numpy as np
 
 from recbandit_envs.building.fidelity import compare_predictions, predict_by_biases
 from recbandit_envs.building.folds import FOLDS, folds
-from recbandit_envs.building.posteriors import Gaussians, regress
+from recbandit_envs.building.posteriors import FixedSide, Gaussians, regress
 from recbandit_envs.building.support import cross_predictions, supported_scales
 from recbandit_envs.building.variational import RANK, Fit, by_row, fit, principal_axes
 from recbandit_envs.core.arrays import Floats, Ints, positions_in
@@ -39,8 +39,9 @@ class Factors(NamedTuple):
     def parts(self, pairs: Interactions) -> Floats:
         """Pairs x PARTS: what each band and each level adds to the mean."""
         parts = np.zeros((PARTS, len(pairs.users)))
-        for band, users, items in zip(BANDS, self.users.T[:-1], self.items.T[:-1], strict=False):
-            parts[band] += users[pairs.users] * items[pairs.items]
+        tastes = (np.ascontiguousarray(side.T[:-1]) for side in (self.users, self.items))
+        for band, users, items in zip(BANDS, *tastes, strict=False):
+            parts[band] += users.take(pairs.users) * items.take(pairs.items)
         parts[USER_LEVEL] = self.users[pairs.users, -1]
         parts[ITEM_LEVEL] = self.items[pairs.items, -1]
         return parts.T
@@ -70,8 +71,12 @@ def fit_model(ratings: Interactions, shape: tuple[int, int], implicit: bool) -> 
     """
     users, items = (np.flatnonzero(np.bincount(side)) for side in (ratings.users, ratings.items))
     rows, columns = positions_in(users, shape[0]), positions_in(items, shape[1])
-    compact = Interactions(rows[ratings.users], columns[ratings.items], ratings.values)
     size = (len(users), len(items))
+    compact = ratings
+    if size[0] < shape[0]:
+        compact = compact._replace(users=rows[ratings.users])
+    if size[1] < shape[1]:
+        compact = compact._replace(items=columns[ratings.items])
     scales, fidelity, start = _validate(compact, size, implicit)
     found = fit(compact, size, implicit, start)
     factors = _factors(found).scaled(scales)
@@ -88,18 +93,27 @@ def fit_model(ratings: Interactions, shape: tuple[int, int], implicit: bool) -> 
     return FactorModel(mean - part_means.sum(), padded, embedding, fidelity)
 
 
-def embed(embedding: Embedding, ratings: Interactions, users: int, implicit: bool) -> Floats:
-    """Users x features, from their ratings of the catalogue's items. With none, a context is 0."""
-    columns = np.searchsorted(embedding.items, ratings.items).clip(max=len(embedding.items) - 1)
-    mean, spread = embedding.rating_scale
-    scaled = Interactions(ratings.users, columns, (ratings.values - mean) / spread)
-    known = scaled.take(embedding.items[columns] == ratings.items)
-    known = known.take(np.argsort(known.users, kind="stable"))
-    matrix = by_row(known, (users, len(embedding.items)))
-    items, prior = Gaussians(embedding.means, embedding.variances), Gaussians(*embedding.prior)
-    posterior, _ = regress(matrix, implicit, items, prior, embedding.precisions, np.ones(users))
-    contexts = (posterior.means - prior.means) @ embedding.projection
-    return contexts * (np.diff(matrix.indptr) > 0)[:, None]
+class Embedder:
+    """Turns ratings of the catalogue's items into contexts. With none, a context is 0."""
+
+    def __init__(self, embedding: Embedding, implicit: bool) -> None:
+        self._embedding, self._prior = embedding, Gaussians(*embedding.prior)
+        items = Gaussians(embedding.means, embedding.variances)
+        self._items = FixedSide.of(items, embedding.precisions, implicit)
+        # The last entry stands for every item past the fitted ones.
+        self._columns = positions_in(embedding.items, embedding.items[-1] + 2)
+
+    def __call__(self, ratings: Interactions, users: int) -> Floats:
+        """Users x features."""
+        mean, spread = self._embedding.rating_scale
+        columns = self._columns.take(ratings.items, mode="clip")
+        rows = np.flatnonzero(columns >= 0)
+        rows = rows[np.argsort(ratings.users[rows], kind="stable")]
+        known = Interactions(ratings.users, columns, (ratings.values - mean) / spread).take(rows)
+        matrix = by_row(known, (users, len(self._embedding.items)))
+        posterior, _ = regress(matrix, self._items, self._prior, np.ones(users))
+        contexts = (posterior.means - self._prior.means) @ self._embedding.projection
+        return contexts * (np.diff(matrix.indptr) > 0)[:, None]
 
 
 def _validate(

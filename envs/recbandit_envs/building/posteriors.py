@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recbandit_envs.building.moments import BLOCK, WIDTH, add_clicks, add_listed, term_table
 from recbandit_envs.core.arrays import Floats, Ints
-from recbandit_envs.core.compiled import kernel, vectorised
+from recbandit_envs.core.compiled import inlined, kernel, vectorised
 
 TASK_RATINGS = 2**15
 UNCERTAINTY_SHARE = 2 / 3
@@ -26,33 +27,39 @@ class Gaussians(NamedTuple):
     variances: Floats
 
 
+class FixedSide(NamedTuple):
+    """The side that is held fixed, in the form that the other side's regressions read."""
+
+    table: Floats
+    """From `term_table`."""
+    unlisted: Floats
+    """The moments of rating everything 0. It is empty unless unlisted pairs are such ratings."""
+    size: int
+    """The number of factors, and one for the bias."""
+
+    @classmethod
+    def of(cls, beliefs: Gaussians, weights: Floats, implicit: bool) -> "FixedSide":
+        table, size = term_table(*beliefs, weights, UNCERTAINTY_SHARE), beliefs.means.shape[1]
+        if not implicit:
+            return cls(table, np.zeros((0, 0)), size)
+        terms, variances = table[:, : size + 1], table[:, WIDTH : WIDTH + size + 1]
+        return cls(table, terms.T @ terms + np.diag(variances.sum(axis=0)), size)
+
+
 def regress(
-    ratings: Any,
-    implicit: bool,
-    fixed: Gaussians,
-    prior: Gaussians,
-    fixed_weights: Floats,
-    row_weights: Floats,
+    ratings: Any, fixed: FixedSide, prior: Gaussians, row_weights: Floats
 ) -> tuple[Gaussians, Floats]:
-    """Each row's posterior, and the sum of its expected squared errors, by `fixed_weights`.
+    """Each row's posterior, and the sum of its expected squared errors, weighted as `fixed` is.
 
-    `ratings` is sparse, and compressed along the side to solve. If `implicit`, every pair that it
-    does not list is a rating of 0. A rating's precision is the product of its two weights.
+    `ratings` is sparse, and compressed along the side to solve. A rating's precision is the product
+    of its two weights.
     """
-    roots = np.sqrt(fixed_weights)[:, None]
-    factors, biases = fixed.means[:, :-1], fixed.means[:, -1:]
-    # Each row is (the regression's inputs, its target if the rating were 0, their variances).
-    inputs = roots * np.hstack([factors, np.ones_like(biases), -biases])
-    variances = UNCERTAINTY_SHARE * roots**2 * np.insert(fixed.variances, -1, 0.0, axis=1)
-    columns, unlisted = np.hstack([inputs, variances]), np.zeros((0, 0))
-    if implicit:
-        unlisted = inputs.T @ inputs + np.diag(variances.sum(axis=0))
-
+    table, unlisted, size = fixed
     offsets, rows = ratings.indptr, len(ratings.indptr) - 1
-    solved, errors = Gaussians(*np.empty((2, rows, fixed.means.shape[1]))), np.empty(rows)
+    solved, errors = Gaussians(*np.empty((2, rows, size))), np.empty(rows)
 
     def solve(first: int, stop: int) -> None:
-        data = (offsets[first : stop + 1], ratings.indices, ratings.data, columns, unlisted)
+        data = (offsets[first : stop + 1], ratings.indices, ratings.data, table, unlisted)
         part = Gaussians(solved.means[first:stop], solved.variances[first:stop])
         _regress_rows(*data, prior, row_weights[first:stop], part, errors[first:stop])
 
@@ -68,49 +75,26 @@ def _regress_rows(
     offsets: Ints,
     others: Ints,
     values: Floats,
-    columns: Floats,
+    table: Floats,
     unlisted: Floats,
     prior: Gaussians,
     weights: Floats,
     solved: Gaussians,
     errors: Floats,
 ) -> None:
-    """The target is the last input, so that one matrix product gives X'X, X'y and y'y."""
     size = solved.means.shape[1]
-    design, spreads = np.empty((512, size + 1)), np.empty(size + 1)
-    moments, system = np.empty((size + 1, size + 1)), np.empty((size + 1, size + 1))
+    design = np.empty((WIDTH + 1, BLOCK))
+    moments, system = np.empty((WIDTH, WIDTH)), np.zeros((WIDTH + 3, WIDTH))
     for row in range(len(errors)):
+        listed = slice(offsets[row], offsets[row + 1])
         if len(unlisted):
-            moments[:] = unlisted
-            for entry in range(offsets[row], offsets[row + 1]):
-                inputs = columns[others[entry]]
-                value = values[entry] * inputs[size - 1]
-                for k in range(size):
-                    moments[size, k] += value * inputs[k]
-                moments[size, size] += value * (value + 2 * inputs[size])
+            moments[: size + 1, : size + 1] = unlisted
+            add_clicks(moments, size, table, others[listed], values[listed])
         else:
-            moments[:], spreads[:] = 0.0, 0.0
-            # Ratings are taken in blocks that fit in the CPU's cache, however many a row has.
-            for start in range(offsets[row], offsets[row + 1], len(design)):
-                count = min(len(design), offsets[row + 1] - start)
-                for entry in range(count):
-                    _gather(columns[others[start + entry]], design[entry], spreads)
-                    design[entry, size] += values[start + entry] * design[entry, size - 1]
-                np.dot(design[:count].T, design[:count], system)
-                moments += system
-            for k in range(size + 1):
-                moments[k, k] += spreads[k]
+            moments[:] = 0.0
+            add_listed(moments, size, table, others[listed], values[listed], design)
         means, variances = solved.means[row], solved.variances[row]
         errors[row] = _posterior(moments, weights[row], prior, system, means, variances)
-
-
-@vectorised
-def _gather(column: Floats, inputs: Floats, spreads: Floats) -> None:
-    variances = column[len(inputs) :]
-    for k in range(len(inputs)):
-        inputs[k] = column[k]
-    for k in range(len(inputs)):
-        spreads[k] += variances[k]
 
 
 @vectorised
@@ -135,28 +119,33 @@ def _posterior(
         system[size, k] += prior.means[k] / prior.variances[k]
         variances[k] = 1 / system[k, k]
     _solve(system, means)
+    # The normal equations give X'X times the means, so the squared error needs no product.
     error = moments[size, size]
-    for i in range(size):
-        error += (means[i] ** 2 + variances[i]) * moments[i, i] - 2 * means[i] * moments[size, i]
-        for j in range(i):
-            error += 2 * means[i] * means[j] * moments[i, j]
+    for k in range(size):
+        pull = (prior.means[k] - means[k]) / (weight * prior.variances[k])
+        error += variances[k] * moments[k, k] + means[k] * (pull - moments[size, k])
     return error
 
 
-@vectorised
+@inlined
 def _solve(system: Floats, solution: Floats) -> None:
     """Solve the normal equations by Cholesky factorisation. At this size, LAPACK is slower.
 
     `system` holds X'X plus the prior, with X'y as an extra last row, and is overwritten. Factoring
     that row with the others does the forward substitution, so only the back substitution remains.
+    Three rows of zeros must follow it.
     """
     size = len(solution)
     for j in range(size):
-        for i in range(j, size + 1):
-            remainder = system[i, j]
+        pivot, scale = system[j], 0.0
+        for i in range(j, size + 1, 4):  # Four sums at once, so that none waits for the last.
+            a, b, c, d = system[i], system[i + 1], system[i + 2], system[i + 3]
+            w, x, y, z = a[j], b[j], c[j], d[j]
             for k in range(j):
-                remainder -= system[i, k] * system[j, k]
-            system[i, j] = np.sqrt(remainder) if i == j else remainder / system[j, j]
+                w, x = w - a[k] * pivot[k], x - b[k] * pivot[k]
+                y, z = y - c[k] * pivot[k], z - d[k] * pivot[k]
+            scale = 1 / np.sqrt(w) if i == j else scale
+            a[j], b[j], c[j], d[j] = w * scale, x * scale, y * scale, z * scale
     for j in range(size - 1, -1, -1):
         remainder = system[size, j]
         for k in range(j + 1, size):
