@@ -6,10 +6,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import data
+import yaml
+
+from benchmarks import data, scale
 from benchmarks.harness import CLI, command, heading, row
 
 RAY = Path(sys.executable).with_name("ray")
+
+
+def large_spec(folder):
+    (users, arms), file = scale.SIZES["large"], Path(folder, "large.yaml")
+    shop = {"source": str(scale.shop(users, arms)[0]), "users": users, "arms": arms}
+    spec = {"environments": {"e": shop}, "policies": ["collaborative"], **scale.SWEEP}
+    file.write_text(yaml.dump(spec))
+    return file
 
 
 def commands(folder):
@@ -23,6 +33,8 @@ def commands(folder):
             "--set",
             "reward=cosine",
         ],
+        "the same, fitted": ["build", data.movielens(25_000_000), "--out", f"{folder}/fitted"],
+        "sweep, the large shop": ["sweep", large_spec(folder)],
         "sweep demo": ["sweep", "demo"],
     }
 

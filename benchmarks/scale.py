@@ -1,7 +1,7 @@
 """Histories, slates, timelines and serving at the size of a large shop, beside a small one.
 
-All data is synthetic. Times are for the whole process, with compiled code already cached, so the
-small shop's first use of each policy is not timed.
+All data is synthetic. Times are for the whole process, so run it twice if compiled code is not
+yet cached.
 """
 
 import inspect
@@ -21,6 +21,7 @@ from benchmarks.slates import Greedy
 SIZES = {"small": (1_000, 500), "large": (100_000, 10_000)}
 """Users and items. Each user has about 50 ratings. Clicks keep 10,000 users, for their limit."""
 RUN = "--seeds 3 --steps 10000 --slate 20 --policy"
+SWEEP = {"steps": 2000, "slate": 20, "seeds": 3, "fresh_seeds": 10}
 POLICIES = ("popular", "thompson", "lints", "linucb", "collaborative")
 GYM = """
 import gymnasium, numpy
@@ -54,8 +55,8 @@ def cases(users, items):
     scores = pd.DataFrame({"item": np.arange(1, items + 1), "score": np.arange(items) % 97})
     scores.to_csv("scores.csv", index=False)
     Path("own.py").write_text(f"import numpy as np, recbandit\n{inspect.getsource(Greedy)}")
-    spec = {"environments": {"e": "ratings"}, "steps": 2000, "slate": 20, "fresh_seeds": 30}
-    spec |= {"seeds": 3, "policies": [{"name": "fixed", "scores": "scores.csv"}, *POLICIES[2::2]]}
+    spec = {"environments": {"e": "ratings"}, **SWEEP}
+    spec |= {"policies": [{"name": "fixed", "scores": "scores.csv"}, *POLICIES[2::2]]}
     Path("spec.yaml").write_text(yaml.dump(spec))
     found = {
         "build, ratings": f"build {ratings} --out ratings {whole}",
@@ -71,7 +72,7 @@ def cases(users, items):
         "days: adaptive-its": f"run days {RUN} adaptive-its",
         "days: lints, inheriting": f"run days {RUN} lints --set inheritance=0.9",
         "ratings: fixed": f"run ratings {RUN} fixed --set scores=scores.csv",
-        "ratings: ppo": f"run ratings {RUN} ppo",
+        "ratings: ppo, one seed": f"run ratings {RUN} ppo --seeds 1",
         "ratings: a Python policy": f"run ratings {RUN} own:Greedy",
         "ratings: epsilon-greedy, with a log": f"run ratings {RUN} epsilon-greedy --log a.parquet",
         "build, that log": "build a.parquet --out log",

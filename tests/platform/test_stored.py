@@ -53,8 +53,9 @@ def test_policies_go_on_learning_as_they_did_in_their_own_release(folder):
 def test_a_sweep(folder):
     shutil.copytree(folder / "sweep", "copy")
     result = recbandit.report("copy")
-    then = pd.read_csv(folder / "sweep/summary.csv")
-    pd.testing.assert_frame_equal(pd.read_csv("copy/summary.csv")[then.columns], then)
+    then = pd.read_csv(folder / "sweep/summary.csv", index_col="key").drop(columns="rank")
+    now = pd.read_csv("copy/summary.csv", index_col="key")  # Finalists are now ranked first.
+    pd.testing.assert_frame_equal(now[then.columns], then, check_like=True)
     assert (result.tracking_error, len(result.policies)) == (None, 5)
 
 

@@ -64,10 +64,11 @@ class Pass:
                 people, self.periods = self._rounds_by_period(people, self.periods, rng, width)
         else:
             people = _in_rounds(visit_counts(environment, slate), rng, width)
-        distinct, self.order = np.unique(people, return_inverse=True)
-        self.users = distinct % len(environment.user_ids)
-        self._unseen = np.full((2, len(distinct), -(-len(environment.arm_ids) // 8)), 255, np.uint8)
-        """The policy's, then the oracle's: people x arms, packed into bits."""
+        comes = np.bincount(people) > 0
+        self.order = comes.cumsum()[people] - 1
+        self.users = np.flatnonzero(comes) % len(environment.user_ids)
+        self._shown = np.zeros((2, len(self.users), -(-len(environment.arm_ids) // 8)), np.uint8)
+        """The policy's, then the oracle's: people x arms, in bits. Zeros take no memory yet."""
         self._lent: tuple[Ints, Mask, Mask] | None = None
 
     def _rounds_by_period(
@@ -94,7 +95,7 @@ class Pass:
         """
         if self._lent:
             people, masks, offered = self._lent
-            self._unseen[:, people] &= np.packbits(masks | ~offered, axis=-1)
+            self._shown[:, people] |= np.packbits(offered & ~masks, axis=-1)
         if self.periods is not None:
             period = int(self.periods[self.cursor])
             count = int(
@@ -104,7 +105,7 @@ class Pass:
         self.cursor += len(steps)
         people, mask_index = np.unique(steps, return_inverse=True)
         offered = self.environment.open_to(self.users[people], period)
-        masks = as_masks(self._unseen.take(people, axis=1), offered.shape[1]) & offered
+        masks = as_masks(~self._shown.take(people, axis=1), offered.shape[1]) & offered
         self._lent = (people, masks, offered)
         return period, self.users[steps], mask_index, masks
 

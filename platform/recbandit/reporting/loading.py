@@ -31,14 +31,14 @@ def from_folder(folder: Location, facts: Overview) -> dict[str, str]:
 
 
 def from_mlflow(tracking_uri: str | None, model_uri: str, facts: Overview) -> str:
-    store = f"mlflow.set_tracking_uri({tracking_uri!r})"
-    if tracking_uri is None:
-        store = "# Set MLFLOW_TRACKING_URI to this store first."
+    store = "\n# Set MLFLOW_TRACKING_URI to this store first."
+    if tracking_uri:
+        store = f"\nmlflow.set_tracking_uri({tracking_uri!r})"
     asking = 'pd.DataFrame({"user": ["USER_ID"]})'
     if _needs_contexts(facts):
         asking = 'pd.read_csv("contexts.csv")'
     return (
-        f"import mlflow, pandas as pd\n{store}\n"
+        f"import mlflow, pandas as pd{store}\n"
         f"model = mlflow.pyfunc.load_model({model_uri!r})\nmodel.predict({asking})"
     )
 
