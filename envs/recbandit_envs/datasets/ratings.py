@@ -9,7 +9,6 @@ from typing import Annotated, TypeVar
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
-from threadpoolctl import threadpool_limits
 
 from recbandit_envs.building.collection import TASK_BYTES, Collection, Collector
 from recbandit_envs.building.contextual import contextual_environment
@@ -35,6 +34,7 @@ from recbandit_envs.core.catalogue import Catalogue, Feedback
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.facts import Facts
 from recbandit_envs.core.options import OneOrMany
+from recbandit_envs.core.threads import at_most_threads
 from recbandit_envs.datasets.accounts import account_for_events, scale_notes
 from recbandit_envs.datasets.shards import require_one_table
 from recbandit_envs.datasets.user_files import find_tables
@@ -171,7 +171,7 @@ class RatingsRecipe(Recipe, RatingsOptions):
         split = split_ratings(found, catalogue.ids, self, feedback.counts)
         facts["notes"] += self._split_notes(split, found.latest)
         # The fit has threads of its own. BLAS's would slow it, and their number would change sums.
-        with threadpool_limits(1):
+        with at_most_threads(1):
             built = contextual_environment(split, catalogue, feedback, histogram, self)
         facts["notes"] += built.facts.get("notes", [])
         return replace(built, facts=built.facts | facts)

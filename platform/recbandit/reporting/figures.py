@@ -28,6 +28,7 @@ from recbandit.reporting.drawing import (
     panel,
     shortened,
 )
+from recbandit.reporting.log_conclusions import LOGGER
 from recbandit_envs.core.arrays import Array
 from recbandit_envs.core.facts import Facts
 from recbandit_tuning.evaluation.measures import Objective
@@ -48,7 +49,7 @@ def gains(ranking: Ranking, finalists: Rows) -> Figure | None:
     series = {"fresh_gain": (GREY, "in simulation"), "real_gain": (INK, "on real feedback")}
     over = ranking.baseline.trial.label if ranking.baseline else ""
     if ranking.objective.on_log:
-        series, over = {"vs_logged": (INK, "on the log")}, "the logging policy"
+        series, over = {"vs_logged": (INK, "on the log")}, LOGGER
     unknown = [f.trial for f in ranking.finalists if f.tally and not f.tally.is_estimable]
     rows = [
         (trial, row)

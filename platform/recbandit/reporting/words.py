@@ -131,11 +131,7 @@ def remarks(facts: Description) -> list[str]:
 
 def bounds(mean: float, low: float, high: float, sign: str = "") -> str:
     """A reward with the ends of its interval, which on a log is not symmetric."""
-    return f"{signed(mean, sign)} {ends(low, high)}".strip()
-
-
-def signed(value: float, sign: str = "+") -> str:
-    return f"{sign if value >= 0 else ''}{reward(value)}"
+    return f"{sign if mean >= 0 else ''}{reward(mean)} {ends(low, high)}".strip()
 
 
 def ends(low: float, high: float) -> str:

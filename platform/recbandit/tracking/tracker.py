@@ -102,10 +102,12 @@ class Tracker:
         for run in mirror.runs.values():
             trial, row = ended.get(run, (None, {}))
             run.log_figures({name: row.get(name, math.nan) for name in ranked})
-            verdict = row.get("verdict")
-            won = [trial.setting] if trial and verdict else []
-            run.log(tags={"verdict": verdict, "model": models.get(won[0]) if won else None})
-            run.describe([descriptions.of_setting(results, at, models.get(at)) for at in won])
+            verdict, model, description = row.get("verdict"), None, []
+            if trial and verdict:
+                model = models.get(trial.setting)
+                description = [descriptions.of_setting(results, trial.setting, model)]
+            run.log(tags={"verdict": verdict, "model": model})
+            run.describe(description)
             run.mark(verdict if row or run.status == "RUNNING" else "earlier")
         mirror.parent.log(tags={"folder": str(results.store.folder)})
         mirror.parent.describe(descriptions.of_sweep(results, models))

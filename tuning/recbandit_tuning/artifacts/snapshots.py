@@ -19,7 +19,7 @@ from recbandit_envs.core.request import Request
 from recbandit_tuning.artifacts.parameter_files import paths_of
 from recbandit_tuning.policies.built_in import BuiltInPolicy
 from recbandit_tuning.policies.choices import Ranker
-from recbandit_tuning.policies.methods import method, overrides
+from recbandit_tuning.policies.methods import method, overrides, saves_itself
 from recbandit_tuning.policies.parameters import PARAMETERS
 from recbandit_tuning.policies.pickling import (
     copy_of,
@@ -39,7 +39,7 @@ def take_snapshot(policy: Policy, domain: Domain) -> Snapshot:
     if policy_name(policy) in BUILT_IN:
         return policy.snapshot()
     try:
-        if _saves_itself(policy):
+        if saves_itself(policy):
             snapshot = {k: _storable(k, array) for k, array in method(policy, "snapshot")().items()}
             _check_same(policy, restored(policy, snapshot), domain)
         else:
@@ -62,7 +62,7 @@ def state_digest(policy: Policy) -> str:
 
 def restore(policy: Policy, snapshot: Snapshot) -> None:
     """Give a snapshot to a policy that has just begun, which may keep it or change it."""
-    if PICKLE in snapshot and not _saves_itself(policy):
+    if PICKLE in snapshot and not saves_itself(policy):
         # The pickle has the paths of the machine that it was made on.
         own = {name: vars(policy)[name] for name in (PARAMETERS, *paths_of(policy))}
         load_attributes(policy, snapshot[PICKLE].tobytes())
@@ -77,10 +77,6 @@ def restored(policy: Policy, snapshot: Snapshot) -> Policy:
     # A user's `restore` may change what it is given, and this snapshot has yet to be stored.
     restore(twin, {name: array.copy() for name, array in snapshot.items()})
     return twin
-
-
-def _saves_itself(policy: Policy) -> bool:
-    return overrides(policy, "snapshot") or overrides(policy, "restore")
 
 
 def _storable(name: str, value: Any) -> Array:

@@ -36,6 +36,11 @@ def overrides(policy: Any, name: str) -> bool:
     return len(_definitions(policy, name)) > 1
 
 
+def saves_itself(policy: Any) -> bool:
+    """Whether it says for itself what it has learnt, which may be more than its attributes."""
+    return overrides(policy, "snapshot") or overrides(policy, "restore")
+
+
 def _definitions(policy: Any, name: str) -> list[Any]:
     """The method as each class defines it, from the policy's own up to Policy."""
     if (key := (type(policy), name)) not in _found:

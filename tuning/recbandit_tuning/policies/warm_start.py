@@ -8,7 +8,7 @@ from recbandit_envs.core.arrays import Array
 from recbandit_envs.core.errors import InputError
 from recbandit_envs.core.problem import Problem
 from recbandit_tuning.policies.built_in import BuiltInPolicy, traits
-from recbandit_tuning.policies.methods import overrides
+from recbandit_tuning.policies.methods import saves_itself
 from recbandit_tuning.policies.parameters import PARAMETERS, parameters_of
 from recbandit_tuning.policies.pickling import dump_attributes, load_attributes
 from recbandit_tuning.policies.policy import AnyPolicy, Policy, begin, same_settings
@@ -78,7 +78,7 @@ def _size(snapshots: dict[str, dict[str, Array]]) -> int:
 
 def _whole_state(policy: Policy) -> bytes | None:
     """None if its attributes cannot all be pickled, or may not be all that it learns."""
-    if overrides(policy, "snapshot") or overrides(policy, "restore"):
+    if saves_itself(policy):
         return None
     with suppress(InputError):
         return dump_attributes(policy)
